@@ -1,0 +1,51 @@
+version: "2"
+run:
+  build-tags: [e2e, bench]
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - exhaustive
+    - gocritic
+    - misspell
+    - nilerr
+    - nolintlint
+    - revive
+    - rowserrcheck
+    - sqlclosecheck
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    depguard:
+      rules:
+        model-is-standard-library-only:
+          files: ["**/internal/model/*.go", "!$test"]
+          allow: [$gostd]
+        core-knows-no-transport:
+          files: ["**/internal/targets/*.go", "**/internal/lane/*.go", "**/internal/policy/*.go", "**/internal/service/*.go", "!$test"]
+          deny:
+            - {pkg: google.golang.org/grpc, desc: only the server speaks gRPC}
+            - {pkg: github.com/aws, desc: only elb and assume speak to AWS}
+        only-app-reads-config:
+          files: ["$all", "!**/internal/app/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/tgbroker/tgbroker/internal/config, desc: app hands each package its own settings}
+        simulator-is-independent:
+          files: ["**/internal/awssim/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/tgbroker/tgbroker, desc: the simulator follows AWS and not the broker}
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]

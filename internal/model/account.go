@@ -1,0 +1,104 @@
+package model
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// AccountID is a twelve-digit AWS account id.
+type AccountID string
+
+// Region is an AWS region name.
+type Region string
+
+// Partition is an AWS partition, such as "aws" or "aws-cn".
+type Partition string
+
+// Lane is an account and a region: the unit in which AWS throttles.
+type Lane struct {
+	Account AccountID
+	Region  Region
+}
+
+func (l Lane) String() string { return string(l.Account) + "/" + string(l.Region) }
+
+var (
+	accountSyntax = regexp.MustCompile(`^[0-9]{12}$`)
+	// A region becomes part of a host name, so its syntax is a security check.
+	regionSyntax = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]{2,12}){1,3}-[0-9]{1,2}$`)
+)
+
+// ParseAccountID checks the syntax of an account id.
+func ParseAccountID(s string) (AccountID, error) {
+	if !accountSyntax.MatchString(s) {
+		return "", fmt.Errorf("%s is not an account id: want exactly 12 digits", Quote(s))
+	}
+	return AccountID(s), nil
+}
+
+// ParseRegion checks the syntax of a region name. It accepts regions that do not exist yet.
+func ParseRegion(s string) (Region, error) {
+	if !regionSyntax.MatchString(s) || strings.Contains(s, "fips") {
+		return "", fmt.Errorf("%s is not a region: want a name such as us-east-1", Quote(s))
+	}
+	return Region(s), nil
+}
+
+var partitionsByRegionPrefix = map[string]Partition{
+	"cn-":      "aws-cn",
+	"us-gov-":  "aws-us-gov",
+	"eusc-":    "aws-eusc",
+	"us-iso-":  "aws-iso",
+	"us-isob-": "aws-iso-b",
+	"eu-isoe-": "aws-iso-e",
+	"us-isof-": "aws-iso-f",
+}
+
+// Partition returns the partition that the region belongs to.
+func (r Region) Partition() Partition {
+	for prefix, partition := range partitionsByRegionPrefix {
+		if strings.HasPrefix(string(r), prefix) {
+			return partition
+		}
+	}
+	return "aws"
+}
+
+// Known reports whether AWS has such a partition.
+func (p Partition) Known() bool {
+	for _, partition := range partitionsByRegionPrefix {
+		if p == partition {
+			return true
+		}
+	}
+	return p == "aws"
+}
+
+// AnyAccount is the id of the mapping that covers every account without its own.
+const AnyAccount AccountID = "*"
+
+// AccountPlaceholder stands for the account id in AccountMapping.RoleARN.
+const AccountPlaceholder = "{account}"
+
+// AccountMapping says how the broker gets credentials for an account.
+type AccountMapping struct {
+	ID AccountID
+	// RoleARN and Partition, which is the role's, are empty with UseBrokerIdentity.
+	RoleARN   string
+	Partition Partition
+	// ExternalID is sent only if it is not empty.
+	ExternalID        Secret
+	UseBrokerIdentity bool
+}
+
+// Budget is the size of a lane's token buckets. Writes draw on both.
+type Budget struct {
+	WritesPerSecond float64
+	WriteBurst      int
+	CallsPerSecond  float64
+	CallBurst       int
+}
+
+// DefaultBudget matches the limits that AWS gives an account unless it asks for more.
+var DefaultBudget = Budget{WritesPerSecond: 4, WriteBurst: 20, CallsPerSecond: 10, CallBurst: 40}

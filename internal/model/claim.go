@@ -1,0 +1,78 @@
+package model
+
+import (
+	"slices"
+	"time"
+)
+
+// ClaimState is how far AWS has followed a claim.
+type ClaimState string
+
+// The claim states. Their values are stored, so they never change.
+const (
+	// ClaimPending means that AWS has not yet accepted the registration.
+	ClaimPending ClaimState = "pending"
+	// ClaimHeld means that it has.
+	ClaimHeld ClaimState = "held"
+	// ClaimReleasing means that the holder has let go and AWS has not yet accepted the removal.
+	ClaimReleasing ClaimState = "releasing"
+)
+
+// Claim says that a holder wants a target registered.
+type Claim struct {
+	// Caller is kept whole so that the claim can be authorized again under a later policy.
+	Caller   Caller
+	Instance string
+	State    ClaimState
+	Created  time.Time
+	Note     string
+	// Eviction is zero unless the claim is evicted.
+	Eviction Eviction
+}
+
+// Eviction says who removed a claim's target against its holder's wish, and why.
+type Eviction struct {
+	By   Principal
+	Note string
+}
+
+// Holder returns the claim's owner.
+func (c Claim) Holder() Holder { return c.Caller.Holder(c.Instance) }
+
+// Evicted reports whether the holder is barred from putting the target back.
+func (c Claim) Evicted() bool { return c.Eviction.By != "" }
+
+// Live reports whether the claim keeps its target registered.
+func (c Claim) Live() bool { return c.State != ClaimReleasing && !c.Evicted() }
+
+// Record is all that the broker must remember about one target of a group.
+type Record struct {
+	Target Target
+	// Claims has at most one claim for each holder, oldest first.
+	Claims []Claim
+	// Asked is the placement to register with. Accepted is the one that AWS last
+	// took, with any automatic zone filled in; a removal repeats it.
+	Asked, Accepted Placement
+	// Placed means that the broker answers for the target being in AWS, and so
+	// owes a removal once no claim is live.
+	Placed bool
+	// Writing is set before a write is sent and cleared with its outcome. Found
+	// set at start, it means that the write may have landed, or may yet.
+	Writing bool
+	// DoubtUntil is how long an unanswered write might still land. Zero means no doubt.
+	DoubtUntil time.Time
+}
+
+// Live reports whether any claim keeps the target registered.
+func (r Record) Live() bool { return slices.ContainsFunc(r.Claims, Claim.Live) }
+
+// Empty reports whether there is nothing left to remember.
+func (r Record) Empty() bool {
+	return len(r.Claims) == 0 && !r.Placed && !r.Writing && r.DoubtUntil.IsZero()
+}
+
+// GroupRecords is a group with some of its records.
+type GroupRecords struct {
+	Group   Group
+	Records []Record
+}
