@@ -1,0 +1,123 @@
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Action is something that a grant allows.
+type Action string
+
+// The actions.
+const (
+	Register Action = "register"
+	List     Action = "list"
+	Evict    Action = "evict"
+	Diagnose Action = "diagnose"
+	Ingress  Action = "ingress"
+)
+
+// ParseAction reads an action's name.
+func ParseAction(s string) (Action, error) {
+	switch action := Action(s); action {
+	case Register, List, Evict, Diagnose, Ingress:
+		return action, nil
+	}
+	return "", fmt.Errorf("%s is not an action: want register, list, evict, diagnose or ingress", model.Quote(s))
+}
+
+// PortRange is a range of ports, with both ends included.
+type PortRange struct{ From, To model.Port }
+
+// ParsePortRange reads "8080" or "9000-9100".
+func ParsePortRange(s string) (PortRange, error) {
+	first, last, isRange := strings.Cut(s, "-")
+	if !isRange {
+		last = first
+	}
+	from, fromErr := strconv.ParseUint(strings.TrimSpace(first), 10, 16)
+	to, toErr := strconv.ParseUint(strings.TrimSpace(last), 10, 16)
+	if fromErr != nil || toErr != nil || from == 0 || to < from {
+		return PortRange{}, fmt.Errorf("%s is not a port or a range: want 8080 or 9000-9100, rising, within 1-65535", model.Quote(s))
+	}
+	return PortRange{From: model.Port(from), To: model.Port(to)}, nil
+}
+
+func (r PortRange) String() string {
+	if r.From == r.To {
+		return strconv.Itoa(int(r.From))
+	}
+	return fmt.Sprintf("%d-%d", r.From, r.To)
+}
+
+// NamespacePlaceholder stands for the caller's Kubernetes namespace in a tag's value.
+const NamespacePlaceholder = "{namespace}"
+
+// GrantName names a grant in errors and audit lines.
+type GrantName string
+
+// Grant allows some callers some actions on some groups and targets.
+type Grant struct {
+	Name         GrantName
+	Callers      []Pattern
+	Actions      []Action
+	TargetGroups []Pattern
+	// TargetGroupTags must all be on the group, with exactly these values.
+	TargetGroupTags model.Tags
+	// CIDRs bound IP targets. If empty, the caller's issuer must have some.
+	CIDRs []netip.Prefix
+	// TargetIDs bound every other type of target. Empty allows none.
+	TargetIDs []Pattern
+	// Ports bound the targets that have a port. Empty allows any.
+	Ports []PortRange
+	// RequireSourceAddress allows only the address that the call came from.
+	RequireSourceAddress bool
+}
+
+func (g *Grant) names(principal model.Principal) bool {
+	return slices.ContainsFunc(g.Callers, func(p Pattern) bool { return p.Match(string(principal)) })
+}
+
+func (g *Grant) tagsMatch(caller model.Caller, tags model.Tags) bool {
+	for key, want := range g.TargetGroupTags {
+		if strings.Contains(want, NamespacePlaceholder) && caller.Namespace == "" {
+			return false
+		}
+		if have, ok := tags[key]; !ok || have != strings.ReplaceAll(want, NamespacePlaceholder, caller.Namespace) {
+			return false
+		}
+	}
+	return true
+}
+
+// objection says which clause excludes the target, or "" if none does. A port
+// that is not resolved yet passes.
+func (g *Grant) objection(caller model.Caller, issuerCIDRs []netip.Prefix, target model.Target) string {
+	addr, isIP := target.ID.Addr()
+	switch {
+	case g.RequireSourceAddress && (!isIP || addr != caller.Source):
+		return fmt.Sprintf("allows only the address that the call came from (%s), not %s", caller.Source, target.ID)
+	case !isIP && !slices.ContainsFunc(g.TargetIDs, func(p Pattern) bool { return p.Match(string(target.ID)) }):
+		return fmt.Sprintf("has no targetIds pattern that matches %s", target.ID)
+	case isIP && len(g.CIDRs) == 0 && len(issuerCIDRs) == 0:
+		return fmt.Sprintf("has no cidrs, so it allows no address such as %s", addr)
+	case isIP && !within(addr, g.CIDRs):
+		return fmt.Sprintf("does not allow address %s: its cidrs are %v", addr, g.CIDRs)
+	case isIP && !within(addr, issuerCIDRs):
+		return fmt.Sprintf("does not allow address %s: the cidrs of issuer %q are %v", addr, caller.Principal.Issuer(), issuerCIDRs)
+	case target.Port != 0 && len(g.Ports) > 0 &&
+		!slices.ContainsFunc(g.Ports, func(r PortRange) bool { return r.From <= target.Port && target.Port <= r.To }):
+		return fmt.Sprintf("does not allow port %d: its ports are %v", target.Port, g.Ports)
+	}
+	return ""
+}
+
+// within treats an empty list as no bound.
+func within(addr netip.Addr, cidrs []netip.Prefix) bool {
+	return len(cidrs) == 0 || slices.ContainsFunc(cidrs, func(p netip.Prefix) bool { return p.Contains(addr) })
+}

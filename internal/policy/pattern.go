@@ -1,0 +1,115 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Pattern matches a whole string. A * stands for any run of characters without
+// a colon, except that "*" alone matches everything.
+type Pattern string
+
+// ParsePattern reads a pattern for callers or target ids.
+func ParsePattern(s string) (Pattern, error) {
+	switch {
+	case s == "":
+		return "", errors.New("a pattern cannot be empty")
+	case strings.Contains(s, "**"):
+		return "", fmt.Errorf("%s has **, but no wildcard crosses a colon: write one * for each part", model.Quote(s))
+	}
+	return Pattern(s), nil
+}
+
+var groupPatternSyntax = regexp.MustCompile(`^arn:[a-z*-]+:(elasticloadbalancing|[a-z]*\*):[a-z0-9*-]+:([0-9]{12}|[0-9]*\*[0-9*]*):` +
+	`(\*|targetgroup/[A-Za-z0-9*-]+/[A-Za-z0-9*]+|targetgroup/[A-Za-z0-9*-]*\*)$`)
+
+// ParseGroupPattern reads a pattern for target group ARNs, and refuses one that
+// does not have their shape.
+func ParseGroupPattern(s string) (Pattern, error) {
+	if s != "*" && !groupPatternSyntax.MatchString(s) {
+		return "", fmt.Errorf(`%s is not a target group pattern: want "*" or `+
+			"arn:<partition>:elasticloadbalancing:<region>:<account>:targetgroup/<name>/<id>, with * within any part", model.Quote(s))
+	}
+	return ParsePattern(s)
+}
+
+// Match reports whether the pattern matches all of s.
+func (p Pattern) Match(s string) bool {
+	return p.match(s, func(want, have byte) bool { return want == have })
+}
+
+// unknownDigit stands for a digit of a group's id before the group is looked up.
+const unknownDigit = 0
+
+var unknownID = strings.Repeat(string(rune(unknownDigit)), model.GroupIDLength)
+
+// matchesGroup reports whether the pattern matches the group whatever its id turns out to be.
+func (p Pattern) matchesGroup(ref model.GroupRef) bool {
+	if ref.ByName() {
+		return p.Match(ref.ARNPrefix() + unknownID)
+	}
+	return p.Match(ref.String())
+}
+
+// couldMatchGroup reports whether the pattern matches the group under some id.
+func (p Pattern) couldMatchGroup(ref model.GroupRef) bool {
+	if !ref.ByName() {
+		return p.Match(ref.String())
+	}
+	return p.match(ref.ARNPrefix()+unknownID, func(want, have byte) bool {
+		return want == have || have == unknownDigit && strings.IndexByte("0123456789abcdef", want) >= 0
+	})
+}
+
+// couldMatchLane reports whether the pattern matches some group of the lane.
+func (p Pattern) couldMatchLane(lane model.Lane) bool {
+	if p == "*" {
+		return true
+	}
+	prefix := model.GroupRef{Lane: lane}.ARNPrefix()
+	return Pattern(beforeLastColon(string(p))).Match(beforeLastColon(prefix))
+}
+
+func beforeLastColon(s string) string { return s[:max(0, strings.LastIndexByte(s, ':'))] }
+
+func (p Pattern) match(s string, equal func(want, have byte) bool) bool {
+	if p == "*" {
+		return true
+	}
+	for pattern := string(p); ; {
+		patternPart, patternRest, patternGoesOn := strings.Cut(pattern, ":")
+		part, rest, goesOn := strings.Cut(s, ":")
+		if patternGoesOn != goesOn || !matchPart(patternPart, part, equal) {
+			return false
+		}
+		if !goesOn {
+			return true
+		}
+		pattern, s = patternRest, rest
+	}
+}
+
+// matchPart backtracks only to the latest star, so no input takes more than quadratic time.
+func matchPart(pattern, s string, equal func(want, have byte) bool) bool {
+	p, i, star, resume := 0, 0, -1, 0
+	for i < len(s) {
+		switch {
+		case p < len(pattern) && pattern[p] == '*':
+			star, resume = p, i
+			p++
+		case p < len(pattern) && equal(pattern[p], s[i]):
+			p++
+			i++
+		case star >= 0:
+			resume++
+			p, i = star+1, resume
+		default:
+			return false
+		}
+	}
+	return strings.Trim(pattern[p:], "*") == ""
+}

@@ -1,0 +1,128 @@
+// Package policy decides what a verified caller may do. It does no I/O.
+//
+// A decision has two steps, because some grants depend on facts that only AWS
+// has, and AWS may be asked only for a caller whose grant could match. Consider
+// keeps the grants that could; Scope.On then keeps those that do. A group that
+// is missing and a group that is not granted give the same refusal.
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Policy is a set of grants. What no grant allows is denied. It is never modified once in use.
+type Policy struct {
+	Grants []Grant
+	// IssuerCIDRs bound the addresses of every caller from an OIDC issuer, by the issuer's name.
+	IssuerCIDRs map[string][]netip.Prefix
+}
+
+// GrantsOf returns the grants that name the principal.
+func (p *Policy) GrantsOf(principal model.Principal) []*Grant {
+	var grants []*Grant
+	for i := range p.Grants {
+		if p.Grants[i].names(principal) {
+			grants = append(grants, &p.Grants[i])
+		}
+	}
+	return grants
+}
+
+// Scope is the grants that are still in question for one caller, action and group.
+type Scope struct {
+	caller      model.Caller
+	issuerCIDRs []netip.Prefix
+	action      Action
+	// subject is the group as the caller named it, so that a refusal tells nothing new.
+	subject string
+	grants  []*Grant
+	// named is false if the caller has no grant for this action anywhere.
+	named bool
+}
+
+func (p *Policy) scope(caller model.Caller, action Action, subject string) Scope {
+	grants := slices.DeleteFunc(p.GrantsOf(caller.Principal), func(g *Grant) bool { return !slices.Contains(g.Actions, action) })
+	return Scope{
+		caller: caller, issuerCIDRs: p.IssuerCIDRs[caller.Principal.Issuer()],
+		action: action, subject: subject, grants: grants, named: len(grants) > 0,
+	}
+}
+
+// Consider returns the grants that could allow the action on the group. Passing
+// this scope's Check is leave to look the group up, and no more.
+func (p *Policy) Consider(caller model.Caller, action Action, group model.GroupRef) Scope {
+	return p.scope(caller, action, "target group "+group.String()).keep(func(g *Grant) bool {
+		return slices.ContainsFunc(g.TargetGroups, func(p Pattern) bool { return p.couldMatchGroup(group) })
+	})
+}
+
+// ConsiderLane is like Consider, for any group of the lane.
+func (p *Policy) ConsiderLane(caller model.Caller, action Action, lane model.Lane) Scope {
+	return p.scope(caller, action, "any target group of "+lane.String()).keep(func(g *Grant) bool {
+		return slices.ContainsFunc(g.TargetGroups, func(p Pattern) bool { return p.couldMatchLane(lane) })
+	})
+}
+
+// On returns the grants that cover the group with these tags. For a group that
+// does not exist, pass the caller's reference and no tags.
+func (s Scope) On(group model.GroupRef, tags model.Tags) Scope {
+	return s.keep(func(g *Grant) bool { return g.tagsMatch(s.caller, tags) }).matching(group)
+}
+
+// NeedsTags reports whether the group's tags could change the answer of On and
+// Check for these targets.
+func (s Scope) NeedsTags(group model.GroupRef, targets []model.Target) bool {
+	if _, err := s.On(group, nil).Check(targets); err == nil {
+		return false
+	}
+	return slices.ContainsFunc(s.matching(group).grants, func(g *Grant) bool { return len(g.TargetGroupTags) > 0 })
+}
+
+func (s Scope) matching(group model.GroupRef) Scope {
+	return s.keep(func(g *Grant) bool {
+		return slices.ContainsFunc(g.TargetGroups, func(p Pattern) bool { return p.matchesGroup(group) })
+	})
+}
+
+func (s Scope) keep(wanted func(*Grant) bool) Scope {
+	s.grants = slices.DeleteFunc(slices.Clone(s.grants), func(g *Grant) bool { return !wanted(g) })
+	return s
+}
+
+// Check returns, for each target, the first grant that covers it. It fails with
+// PolicyDenied if the scope has no grant or if any target has none.
+func (s Scope) Check(targets []model.Target) ([]GrantName, error) {
+	if len(s.grants) == 0 {
+		if !s.named {
+			return nil, s.deny("", fmt.Sprintf("no grant gives this principal the action %q", s.action))
+		}
+		return nil, s.deny("", fmt.Sprintf("none of its %q grants covers that group (see their targetGroups and targetGroupTags)", s.action))
+	}
+	names := make([]GrantName, len(targets))
+	for i, target := range targets {
+		var objections []string
+		for _, grant := range s.grants {
+			objection := grant.objection(s.caller, s.issuerCIDRs, target)
+			if objection == "" {
+				names[i] = grant.Name
+				break
+			}
+			objections = append(objections, fmt.Sprintf("grant %q %s", grant.Name, objection))
+		}
+		if len(objections) == len(s.grants) {
+			return nil, s.deny(" "+target.String()+" in", model.Clip(strings.Join(objections, "; "), 1000))
+		}
+	}
+	return names, nil
+}
+
+func (s Scope) deny(object, why string) error {
+	return model.Errorf(model.PolicyDenied, "%s may not %s%s %s: %s. "+
+		"`broker whoami` shows its grants; the broker's operators can add one",
+		model.Clip(string(s.caller.Principal), 300), s.action, object, s.subject, why)
+}
