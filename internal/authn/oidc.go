@@ -1,0 +1,146 @@
+package authn
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+const (
+	// clockLeeway is how far an issuer's clock may be from the broker's.
+	clockLeeway     = 20 * time.Second
+	maxSubjectBytes = 2048
+)
+
+// ServiceAccountPrefix starts the subject of a Kubernetes service account's
+// token; "<namespace>:<name>" follows.
+const ServiceAccountPrefix = "system:serviceaccount:"
+
+// With a symmetric algorithm, anyone who has the issuer's public key could sign.
+var asymmetricAlgorithms = []jose.SignatureAlgorithm{
+	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
+}
+
+// Issuer is an OIDC issuer whose tokens for one audience are accepted.
+type Issuer struct {
+	// Name is the first part of its callers' principals.
+	Name string
+	// URL must equal a token's iss claim.
+	URL      string
+	Audience string
+	// The keys are JWKS if that is set, else those at JWKSURL, else found by discovery.
+	JWKS    []byte
+	JWKSURL string
+	// CAPEM, if set, replaces the system's CAs when keys are fetched.
+	CAPEM []byte
+}
+
+func (i Issuer) keySource() keySource {
+	return keySource{issuerURL: i.URL, jwksURL: i.JWKSURL, jwks: string(i.JWKS), caPEM: string(i.CAPEM)}
+}
+
+type trustedIssuer struct {
+	Issuer
+	keyring *keyring
+}
+
+type claims struct {
+	jwt.Claims
+	Kubernetes struct {
+		Namespace string `json:"namespace"`
+		Pod       struct {
+			Name string `json:"name"`
+			UID  string `json:"uid"`
+		} `json:"pod"`
+	} `json:"kubernetes.io"`
+}
+
+// verifyJWT checks the signature last: a token that would be refused anyway
+// causes no fetch, and gets its real reason even while the issuer is down.
+func (t *trust) verifyJWT(ctx context.Context, raw model.Secret) (verdict, error) {
+	token, err := jwt.ParseSigned(string(raw), asymmetricAlgorithms)
+	if wrong, ok := errors.AsType[*jose.ErrUnexpectedSignatureAlgorithm](err); ok {
+		return verdict{}, unverified("the token's signature algorithm is %s: the broker accepts only %v",
+			model.Quote(string(wrong.Got)), asymmetricAlgorithms)
+	}
+	if err != nil {
+		return verdict{}, unverified("the token is not one of the broker's static tokens, and not a well-formed JWT: " +
+			"check the token file, or ask the broker's operators to add its digest to identities.tokens")
+	}
+	var c claims
+	if token.UnsafeClaimsWithoutVerification(&c) != nil {
+		return verdict{}, unverified("the token's claims are malformed: want a JSON object with text in iss, sub and aud, and numbers in exp and nbf")
+	}
+	issuer, err := t.issuerOf(c)
+	if err != nil {
+		return verdict{}, err
+	}
+	if err := c.check(); err != nil {
+		return verdict{}, err
+	}
+	keys, err := issuer.keyring.verify(ctx, token)
+	if err != nil {
+		return verdict{}, err
+	}
+	return verdict{caller: c.caller(issuer.Name), expiry: c.Expiry.Time(), keyring: issuer.keyring, keys: keys}, nil
+}
+
+// issuerOf returns the first entry that has the token's issuer and one of its audiences.
+func (t *trust) issuerOf(c claims) (trustedIssuer, error) {
+	entries := t.issuersByURL[c.Issuer]
+	if len(entries) == 0 {
+		return trustedIssuer{}, unverified("the token is from an unknown issuer, %s: ask the broker's operators to add it, "+
+			"spelled exactly so, to identities.oidc", model.Quote(c.Issuer))
+	}
+	var accepted []string
+	for _, entry := range entries {
+		if slices.Contains(c.Audience, entry.Audience) {
+			return entry, nil
+		}
+		accepted = append(accepted, model.Quote(entry.Audience))
+	}
+	return trustedIssuer{}, unverified("the token has the wrong audience, %s: ask its issuer for one with audience %s "+
+		"(in Kubernetes, a projected service account token)", model.Quote(strings.Join(c.Audience, ", ")), strings.Join(accepted, " or "))
+}
+
+func (c claims) check() error {
+	switch now := time.Now(); {
+	case c.Expiry == nil:
+		return unverified("the token has no exp claim: use one that expires")
+	case now.Add(-clockLeeway).After(c.Expiry.Time()):
+		return unverified("the token expired at %s: get a new one, and read the token file again for each call", moment(c.Expiry.Time()))
+	case c.NotBefore != nil && now.Add(clockLeeway).Before(c.NotBefore.Time()):
+		return unverified("the token is not yet valid, until %s: check the clocks", moment(c.NotBefore.Time()))
+	case !fitForPrincipal(c.Subject):
+		return unverified("the token names nobody: it needs a sub claim of at most %d printable bytes", maxSubjectBytes)
+	}
+	return nil
+}
+
+func (c claims) caller(issuerName string) model.Caller {
+	caller := model.Caller{
+		Principal: model.Principal(issuerName + ":" + c.Subject),
+		Pod:       model.Pod(c.Kubernetes.Pod),
+		Namespace: c.Kubernetes.Namespace,
+	}
+	if account, ok := strings.CutPrefix(c.Subject, ServiceAccountPrefix); ok && caller.Namespace == "" {
+		if parts := strings.Split(account, ":"); len(parts) == 2 {
+			caller.Namespace = parts[0]
+		}
+	}
+	return caller
+}
+
+// fitForPrincipal keeps out of messages and tables what would garble them.
+func fitForPrincipal(subject string) bool {
+	return subject != "" && len(subject) <= maxSubjectBytes && utf8.ValidString(subject) && !strings.ContainsFunc(subject, unicode.IsControl)
+}
