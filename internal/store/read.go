@@ -1,0 +1,108 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// readAll returns one consistent view of the database. It fails on any row that
+// does not parse or has no parent, since skipping one would forget a claim.
+func readAll(ctx context.Context, db *sql.DB) ([]model.GroupRecords, error) {
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = tx.Rollback() }() // Nothing was written.
+
+	claims, err := readClaims(ctx, tx)
+	if err != nil {
+		return nil, fmt.Errorf("table claims: %w", err)
+	}
+	records, err := readRecords(ctx, tx, claims)
+	if err != nil {
+		return nil, fmt.Errorf("table targets: %w", err)
+	}
+	groups, err := readGroups(ctx, tx, records)
+	if err != nil {
+		return nil, fmt.Errorf("table groups: %w", err)
+	}
+	for key := range claims {
+		return nil, fmt.Errorf("table targets lacks %s, which has claims", key)
+	}
+	for arn := range records {
+		return nil, fmt.Errorf("table groups lacks %s, which has targets", model.Quote(arn))
+	}
+	return groups, nil
+}
+
+func readClaims(ctx context.Context, tx *sql.Tx) (map[targetKey][]model.Claim, error) {
+	claims := map[targetKey][]model.Claim{}
+	var row claimRow
+	query := `SELECT ` + claimColumns + ` FROM claims ORDER BY group_arn, target_id, port, ordinal`
+	err := forEachRow(ctx, tx, query, row.columns(), func() error {
+		claim, err := row.decode()
+		if err != nil {
+			return fmt.Errorf("%s: %w", row.key, err)
+		}
+		claims[row.key] = append(claims[row.key], claim)
+		return nil
+	})
+	return claims, err
+}
+
+// readRecords returns the records by group ARN, moving their claims out of claims.
+func readRecords(ctx context.Context, tx *sql.Tx, claims map[targetKey][]model.Claim) (map[string][]model.Record, error) {
+	records := map[string][]model.Record{}
+	var row targetRow
+	err := forEachRow(ctx, tx, `SELECT `+targetColumns+` FROM targets`, row.columns(), func() error {
+		record, err := row.decode()
+		if err != nil {
+			return fmt.Errorf("%s: %w", row.key, err)
+		}
+		record.Claims = claims[row.key]
+		delete(claims, row.key)
+		records[row.key.groupARN] = append(records[row.key.groupARN], record)
+		return nil
+	})
+	return records, err
+}
+
+// readGroups returns the groups, moving their records out of records.
+func readGroups(ctx context.Context, tx *sql.Tx, records map[string][]model.Record) ([]model.GroupRecords, error) {
+	var groups []model.GroupRecords
+	var row groupRow
+	err := forEachRow(ctx, tx, `SELECT `+groupColumns+` FROM groups ORDER BY arn`, row.columns(), func() error {
+		group, err := row.decode()
+		if err != nil {
+			return err
+		}
+		own := records[row.arn]
+		delete(records, row.arn)
+		slices.SortFunc(own, func(a, b model.Record) int { return a.Target.Compare(b.Target) })
+		groups = append(groups, model.GroupRecords{Group: group, Records: own})
+		return nil
+	})
+	return groups, err
+}
+
+// forEachRow scans each row into columns and then calls use.
+func forEachRow(ctx context.Context, tx *sql.Tx, query string, columns []any, use func() error) error {
+	rows, err := tx.QueryContext(ctx, query)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(columns...); err != nil {
+			return err
+		}
+		if err := use(); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}

@@ -1,0 +1,140 @@
+// Package store keeps the broker's records in an embedded SQLite database.
+//
+// The broker holds every record in memory and writes through, so the store is
+// read once, at start. It needs a folder on a local file system, where it keeps
+// the database, SQLite's -wal and -shm files, and a .lock file that keeps a
+// second broker out while letting sqlite3 read.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+
+	"github.com/gofrs/flock"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Store is an open database. It is safe for concurrent use.
+type Store struct {
+	// path is the file's real path, and opened is the file that was found there.
+	path   string
+	opened fs.FileInfo
+	lock   *flock.Flock
+	db     *sql.DB
+	writer *writer
+	queue  *commitQueue
+
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// Open opens the database at path, creating it if there is none. It refuses a
+// file that is in use, damaged, not a broker's or from a newer release, and
+// leaves that file as it was. Its errors are *model.Error with StoreUnavailable.
+func Open(ctx context.Context, path string) (*Store, error) {
+	s := &Store{}
+	if err := s.open(ctx, path); err != nil {
+		_ = s.release() // The refusal is the error that matters.
+		if ctx.Err() != nil {
+			err = context.Cause(ctx) // An interrupted check says nothing about the file.
+		}
+		return nil, model.Errorf(model.StoreUnavailable, "cannot open the store %s: %v", path, err)
+	}
+	return s, nil
+}
+
+func (s *Store) open(ctx context.Context, path string) (err error) {
+	if s.path, err = realPath(path); err != nil {
+		return err
+	}
+	if s.lock, err = lockOutOtherBrokers(s.path); err != nil {
+		return err
+	}
+	if err = createIfMissing(ctx, s.path); err != nil {
+		return withFix(fmt.Errorf("creating it: %w", err))
+	}
+	if err = inspect(ctx, s.path); err != nil {
+		return err
+	}
+	return withFix(s.openForWriting(ctx))
+}
+
+func (s *Store) openForWriting(ctx context.Context) (err error) {
+	if s.opened, err = os.Stat(s.path); err != nil {
+		return err
+	}
+	if s.db, err = connect(s.path, readWrite); err != nil {
+		return err
+	}
+	if err = migrate(ctx, s.db); err != nil {
+		return err
+	}
+	if s.writer, err = newWriter(ctx, s.db); err != nil {
+		return err
+	}
+	s.queue = newCommitQueue(s.commit)
+	return nil
+}
+
+// Load returns every record: groups ordered by ARN, records by Target.Compare,
+// and claims as they were saved. Times come back in UTC, to the nanosecond.
+func (s *Store) Load(ctx context.Context) ([]model.GroupRecords, error) {
+	groups, err := readAll(ctx, s.db)
+	if err != nil {
+		return nil, model.Errorf(model.StoreUnavailable, "the broker cannot read its store %s: %v", s.path, withFix(err))
+	}
+	return groups, nil
+}
+
+// Save replaces the given records of a group, all or none, and returns once
+// they are durable. An empty record is deleted, and so is a group left with no
+// records. Concurrent calls share a transaction. Its errors are *model.Error
+// with StoreUnavailable, and do not affect later calls.
+func (s *Store) Save(records model.GroupRecords) error {
+	change, err := encodeChange(records)
+	if err == nil {
+		err = s.queue.submit(change)
+	}
+	if err != nil {
+		return model.Errorf(model.StoreUnavailable, "the broker cannot write to its store %s: %v", s.path, err)
+	}
+	return nil
+}
+
+func (s *Store) commit(changes []change) error {
+	// SQLite would go on writing to a deleted file, and the next start would not see it.
+	current, err := os.Stat(s.path)
+	if errors.Is(err, fs.ErrNotExist) || (err == nil && !os.SameFile(current, s.opened)) {
+		return errors.New("the file was moved, replaced or deleted while in use; put it back or restart the broker")
+	}
+	return withFix(s.writer.commit(changes))
+}
+
+// Close waits for the saves already under way and releases the file. It may be
+// called more than once.
+func (s *Store) Close() error {
+	s.closeOnce.Do(func() {
+		s.queue.close()
+		if err := s.release(); err != nil {
+			s.closeErr = fmt.Errorf("closing the store %s: %w", s.path, err)
+		}
+	})
+	return s.closeErr
+}
+
+func (s *Store) release() error {
+	var err error
+	if s.db != nil {
+		err = s.db.Close()
+	}
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Unlock())
+	}
+	return err
+}

@@ -1,0 +1,256 @@
+package store
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+var shop = model.Group{
+	ARN:  model.GroupRef{Lane: model.Lane{Account: "222222222222", Region: "us-east-1"}, Name: "shop", ID: "0123456789abcdef"},
+	Type: model.TypeIP, Protocol: "HTTP", Port: 8080, VPC: "vpc-1", Family: model.IPv4,
+}
+
+func heldRecord(n int) model.Record {
+	return model.Record{
+		Target: model.Target{ID: model.TargetID(fmt.Sprintf("10.0.%d.%d", n/256%256, n%256)), Port: 8080},
+		Claims: []model.Claim{{Caller: model.Caller{Principal: "token:ci"}, State: model.ClaimHeld}},
+		Placed: true,
+	}
+}
+
+func heldRecords(count int) []model.Record {
+	records := make([]model.Record, count)
+	for n := range records {
+		records[n] = heldRecord(n)
+	}
+	return records
+}
+
+func inShop(records ...model.Record) model.GroupRecords {
+	return model.GroupRecords{Group: shop, Records: records}
+}
+
+// everyField is also the content of testdata/v1.sql.
+func everyField() []model.GroupRecords {
+	const awkward = "it's \"quoted\"; -- \x00 é 🙂\n"
+	lambda := model.Group{ARN: model.GroupRef{Lane: shop.ARN.Lane, Name: "fn", ID: "fedcba9876543210"}, Type: model.TypeLambda}
+	return []model.GroupRecords{
+		{Group: lambda, Records: []model.Record{
+			{Target: model.Target{ID: "arn:aws:lambda:us-east-1:222222222222:function:f:7"}, Writing: true},
+		}},
+		inShop(heldRecord(9), model.Record{
+			Target: model.Target{ID: "10.0.0.10", Port: 65535},
+			Claims: []model.Claim{
+				{
+					Caller: model.Caller{
+						Principal: "zed:system:serviceaccount:shop:web", Pod: model.Pod{Name: "web-1", UID: "uid-1"},
+						Namespace: "shop", Source: netip.MustParseAddr("fe80::1%eth0"),
+					},
+					Instance: "007", State: model.ClaimPending, Note: awkward,
+					Created:  time.Date(2026, 3, 4, 5, 6, 7, 123456789, time.UTC),
+					Eviction: model.Eviction{By: "token:oncall", Note: "1e3"},
+				},
+				{Caller: model.Caller{Principal: "token:ci"}, State: model.ClaimReleasing, Created: time.Unix(0, 0).UTC()},
+			},
+			Asked:      model.Placement{Zone: "us-east-1a", QUICServerID: "0x0000000000000001"},
+			Accepted:   model.Placement{Zone: model.AllZones, QUICServerID: "0x0000000000000002"},
+			Placed:     true,
+			DoubtUntil: time.Date(2500, 1, 1, 0, 0, 0, 1, time.UTC),
+		}),
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newPath(t testing.TB) string { return filepath.Join(t.TempDir(), "broker.db") }
+
+func open(t testing.TB, path string) *Store {
+	t.Helper()
+	s, err := Open(t.Context(), path)
+	must(t, err)
+	t.Cleanup(func() { must(t, s.Close()) })
+	return s
+}
+
+func wantLoaded(t *testing.T, s *Store, want ...model.GroupRecords) {
+	t.Helper()
+	got, err := s.Load(t.Context())
+	must(t, err)
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("loaded\n%+v\nwant\n%+v", got, want)
+	}
+}
+
+func wantUnavailable(t *testing.T, err error, phrases ...string) {
+	t.Helper()
+	if !model.HasReason(err, model.StoreUnavailable) {
+		t.Fatalf("got %v, want STORE_UNAVAILABLE", err)
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(err.Error(), phrase) {
+			t.Errorf("%q lacks %q", err, phrase)
+		}
+	}
+}
+
+func TestEveryFieldSurvivesARestart(t *testing.T) {
+	path := newPath(t)
+	s := open(t, path)
+	for _, group := range everyField() {
+		must(t, s.Save(group))
+	}
+	must(t, s.Close())
+	wantLoaded(t, open(t, path), everyField()...)
+}
+
+func TestSaveReplacesOnlyTheGivenRecords(t *testing.T) {
+	s := open(t, newPath(t))
+	shared := heldRecord(1)
+	shared.Claims = append(shared.Claims, model.Claim{Instance: "second", State: model.ClaimHeld})
+	must(t, s.Save(inShop(shared, heldRecord(2), heldRecord(3))))
+
+	shared.Claims, shared.Writing = shared.Claims[1:], true
+	must(t, s.Save(inShop(shared, model.Record{Target: heldRecord(2).Target})))
+	wantLoaded(t, s, inShop(shared, heldRecord(3)))
+
+	must(t, s.Save(inShop(model.Record{Target: shared.Target}, model.Record{Target: heldRecord(3).Target})))
+	wantLoaded(t, s)
+}
+
+func TestSaveRefusesWhatLoadCouldNotRead(t *testing.T) {
+	s := open(t, newPath(t))
+	bad := heldRecord(2)
+	bad.Claims[0].State = "lost"
+	wantUnavailable(t, s.Save(inShop(heldRecord(1), bad)), `"lost" is not a claim state`)
+	wantLoaded(t, s)
+}
+
+func TestSaveWorksAgainAfterAFullDisk(t *testing.T) {
+	s := open(t, newPath(t))
+	must(t, s.Save(inShop(heldRecord(0))))
+	_, err := s.db.Exec(`PRAGMA max_page_count = 1`)
+	must(t, err)
+	wantUnavailable(t, s.Save(inShop(heldRecords(500)...)), s.path, "full", fixSpace)
+	wantLoaded(t, s, inShop(heldRecord(0)))
+
+	_, err = s.db.Exec(`PRAGMA max_page_count = 100000`)
+	must(t, err)
+	must(t, s.Save(inShop(heldRecords(500)...)))
+	wantLoaded(t, s, inShop(heldRecords(500)...))
+}
+
+func TestSaveFailsWhileTheFileIsGone(t *testing.T) {
+	path := newPath(t)
+	s := open(t, path)
+	must(t, os.Rename(path, path+".moved"))
+	wantUnavailable(t, s.Save(inShop(heldRecord(1))), "moved, replaced or deleted")
+	must(t, os.Rename(path+".moved", path))
+	must(t, s.Save(inShop(heldRecord(1))))
+}
+
+func TestSaveAfterClose(t *testing.T) {
+	s := open(t, newPath(t))
+	must(t, s.Close())
+	wantUnavailable(t, s.Save(inShop(heldRecord(1))), "closed")
+}
+
+func TestCommitsAreSyncedToTheLog(t *testing.T) {
+	s := open(t, newPath(t))
+	var journal, synchronous string
+	must(t, s.db.QueryRow(`SELECT * FROM pragma_journal_mode, pragma_synchronous`).Scan(&journal, &synchronous))
+	if journal != "wal" || synchronous != "2" {
+		t.Errorf("journal_mode %s and synchronous %s, want wal and 2 (FULL)", journal, synchronous)
+	}
+}
+
+func TestSavesDuringACommitShareTheNextAndCloseWaitsForThem(t *testing.T) {
+	path := newPath(t)
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, path)
+		var sizes []int
+		diskReady := make(chan struct{})
+		s.queue.commit = func(changes []change) error {
+			<-diskReady
+			sizes = append(sizes, len(changes))
+			return s.commit(changes)
+		}
+		var calls sync.WaitGroup
+		start := func(call func() error) {
+			calls.Go(func() {
+				if err := call(); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		start(func() error { return s.Save(inShop(heldRecord(0))) })
+		synctest.Wait()
+		for n := 1; n < 1000; n++ {
+			start(func() error { return s.Save(inShop(heldRecord(n))) })
+		}
+		synctest.Wait()
+		start(s.Close)
+		synctest.Wait()
+		close(diskReady)
+		calls.Wait()
+		if !reflect.DeepEqual(sizes, []int{1, 999}) {
+			t.Errorf("commits carried %v saves, want [1 999]", sizes)
+		}
+	})
+	wantLoaded(t, open(t, path), inShop(heldRecords(1000)...))
+}
+
+func BenchmarkLoneSave(b *testing.B) {
+	s := open(b, newPath(b))
+	for n := 0; b.Loop(); n++ {
+		must(b, s.Save(inShop(heldRecord(n))))
+	}
+}
+
+// BenchmarkBareFsync is the floor for BenchmarkLoneSave on the same disk.
+func BenchmarkBareFsync(b *testing.B) {
+	file, err := os.Create(newPath(b))
+	must(b, err)
+	defer file.Close()
+	page := make([]byte, 4096)
+	for b.Loop() {
+		_, err := file.WriteAt(page, 0)
+		must(b, err)
+		must(b, file.Sync())
+	}
+}
+
+func BenchmarkThousandConcurrentSaves(b *testing.B) {
+	s := open(b, newPath(b))
+	commits := 0
+	s.queue.commit = func(changes []change) error {
+		commits++
+		return s.commit(changes)
+	}
+	for b.Loop() {
+		var saves sync.WaitGroup
+		for n := range 1000 {
+			saves.Go(func() {
+				if err := s.Save(inShop(heldRecord(n))); err != nil {
+					b.Error(err)
+				}
+			})
+		}
+		saves.Wait()
+	}
+	b.ReportMetric(float64(commits)/float64(b.N), "commits/op")
+}

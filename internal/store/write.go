@@ -1,0 +1,101 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+)
+
+// statement names one of the writer's prepared statements.
+type statement int
+
+const (
+	putGroup statement = iota
+	putTarget
+	addClaim
+	deleteClaims
+	deleteTarget
+	deleteGroupIfUnused
+	statementCount
+)
+
+var statementText = [statementCount]string{
+	putGroup: `INSERT INTO groups (` + groupColumns + `) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (arn) DO UPDATE SET target_type = $2, protocol = $3, port = $4, vpc_id = $5, ip_address_type = $6`,
+	putTarget: `INSERT INTO targets (` + targetColumns + `) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+		ON CONFLICT (group_arn, target_id, port) DO UPDATE SET asked_zone = $4, asked_quic_server_id = $5,
+		accepted_zone = $6, accepted_quic_server_id = $7, placed = $8, writing = $9, doubt_until = $10`,
+	addClaim: `INSERT INTO claims (` + claimColumns + `)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`,
+	deleteClaims:        `DELETE FROM claims WHERE group_arn = $1 AND target_id = $2 AND port = $3`,
+	deleteTarget:        `DELETE FROM targets WHERE group_arn = $1 AND target_id = $2 AND port = $3`,
+	deleteGroupIfUnused: `DELETE FROM groups WHERE arn = $1 AND NOT EXISTS (SELECT 1 FROM targets WHERE group_arn = $1)`,
+}
+
+// writer turns changes into SQL. Closing the database closes its statements.
+type writer struct {
+	db       *sql.DB
+	prepared [statementCount]*sql.Stmt
+}
+
+func newWriter(ctx context.Context, db *sql.DB) (*writer, error) {
+	w := &writer{db: db}
+	for which, text := range statementText {
+		var err error
+		if w.prepared[which], err = db.PrepareContext(ctx, text); err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+// commit applies the changes in order, in one transaction.
+func (w *writer) commit(changes []change) error {
+	tx, err := w.db.Begin()
+	if err != nil {
+		return err
+	}
+	t := transaction{writer: w, tx: tx}
+	for i := range changes {
+		t.apply(&changes[i])
+	}
+	if t.err != nil {
+		_ = tx.Rollback() // It fails if SQLite has already rolled back, as it does on a full disk.
+		return t.err
+	}
+	return tx.Commit()
+}
+
+// transaction runs statements until one fails, and keeps that error.
+type transaction struct {
+	writer *writer
+	tx     *sql.Tx
+	bound  [statementCount]*sql.Stmt
+	err    error
+}
+
+func (t *transaction) apply(c *change) {
+	t.exec(putGroup, c.group.columns())
+	for i := range c.targets {
+		target := &c.targets[i]
+		t.exec(deleteClaims, target.row.key.columns())
+		if target.deleted {
+			t.exec(deleteTarget, target.row.key.columns())
+			continue
+		}
+		t.exec(putTarget, target.row.columns())
+		for j := range target.claims {
+			t.exec(addClaim, target.claims[j].columns())
+		}
+	}
+	t.exec(deleteGroupIfUnused, []any{c.group.arn})
+}
+
+func (t *transaction) exec(which statement, args []any) {
+	if t.err != nil {
+		return
+	}
+	if t.bound[which] == nil {
+		t.bound[which] = t.tx.Stmt(t.writer.prepared[which])
+	}
+	_, t.err = t.bound[which].Exec(args...)
+}
