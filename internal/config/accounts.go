@@ -1,0 +1,129 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+func (c *Config) readAccounts(v value) {
+	type earlier struct {
+		partition model.Partition
+		line      int
+	}
+	byID := map[model.AccountID][]earlier{}
+	for _, item := range v.items() {
+		account, given := readAccount(item)
+		if account.ID == "" || account.Partition == "" && !account.UseBrokerIdentity {
+			continue
+		}
+		for _, other := range byID[account.ID] {
+			// The broker's own identity may be in any partition.
+			if other.partition == account.Partition || other.partition == "" || account.UseBrokerIdentity {
+				given.at("id").failf("duplicate of line %d: keep one entry for account %q in each partition", other.line, account.ID)
+				break
+			}
+		}
+		byID[account.ID] = append(byID[account.ID], earlier{account.Partition, given.at("id").line})
+		c.Accounts = append(c.Accounts, account)
+	}
+	if len(c.Accounts) == 0 {
+		v.warnf("is empty, so the broker can reach no target group: add an account")
+	}
+}
+
+func readAccount(v value) (model.AccountMapping, fields) {
+	var account model.AccountMapping
+	var role roleARN
+	given := v.mapping(keys{
+		"id":                into(&account.ID, oneWord(parseAccountID)),
+		"roleArn":           into(&role, oneWord(parseRoleARN)),
+		"externalId":        into(&account.ExternalID, parseExternalID),
+		"externalIdFile":    into(&account.ExternalID, file(v.doc.snapshot, parseExternalIDFile)),
+		"useBrokerIdentity": into(&account.UseBrokerIdentity, oneWord(parseBool)),
+	}, "id")
+	given.exclude("externalId", "externalIdFile")
+	account.RoleARN, account.Partition = role.text, role.partition
+
+	switch {
+	case account.UseBrokerIdentity:
+		for _, key := range []string{"roleArn", "externalId", "externalIdFile"} {
+			given.exclude("useBrokerIdentity", key)
+		}
+		if account.ID == model.AnyAccount {
+			given.at("useBrokerIdentity").failf(`cannot be used with id "*": give the id of the broker's own account`)
+		}
+	case given.lacks("roleArn") && !given.misspelled["useBrokerIdentity"]:
+		v.failf("needs a roleArn, or useBrokerIdentity: true for the broker's own account")
+	case account.ID == "" || role.text == "": // already reported
+	case account.ID == model.AnyAccount && role.account != model.AccountPlaceholder:
+		given.at("roleArn").failf(`with id "*" the role's account must be %s: write that in place of %s`, model.AccountPlaceholder, role.account)
+	case role.account != model.AccountPlaceholder && role.account != string(account.ID):
+		given.at("roleArn").failf("the role is in account %s, but the entry's id is %s: a role reaches only its own account's groups, "+
+			"so correct one of them", role.account, account.ID)
+	case account.ID != model.AnyAccount:
+		account.RoleARN = strings.ReplaceAll(role.text, model.AccountPlaceholder, string(account.ID))
+	}
+	return account, given
+}
+
+// oneWord keeps parse from quoting a value that has swallowed the next line,
+// which in an account's entry may hold the external id.
+func oneWord[T any](parse parser[T]) parser[T] {
+	return func(s string) (zero T, _ error) {
+		if strings.ContainsAny(s, " \t\n") {
+			return zero, errors.New("has white space in it: remove that, and check the indentation of the next line")
+		}
+		return parse(s)
+	}
+}
+
+func parseAccountID(s string) (model.AccountID, error) {
+	if model.AccountID(s) == model.AnyAccount {
+		return model.AnyAccount, nil
+	}
+	return model.ParseAccountID(s)
+}
+
+type roleARN struct {
+	text      string
+	partition model.Partition
+	// account is twelve digits or the placeholder.
+	account string
+}
+
+var roleSyntax = regexp.MustCompile(`^arn:[a-z-]+:iam::[0-9]{12}:role/([^\x00-\x20\x7f-\x{10ffff}{}]+/)?[\w+=,.@-]{1,64}$`)
+
+func parseRoleARN(s string) (roleARN, error) {
+	if !roleSyntax.MatchString(strings.ReplaceAll(s, model.AccountPlaceholder, "000000000000")) {
+		return roleARN{}, fmt.Errorf("%s is not an IAM role ARN: want arn:aws:iam::<12 digits or %s>:role/<name>",
+			model.Quote(s), model.AccountPlaceholder)
+	}
+	parts := strings.Split(s, ":")
+	role := roleARN{text: s, partition: model.Partition(parts[1]), account: parts[4]}
+	if !role.partition.Known() {
+		return roleARN{}, fmt.Errorf("%s is not a partition: want one such as aws, aws-cn or aws-us-gov", model.Quote(parts[1]))
+	}
+	return role, nil
+}
+
+const maxExternalIDBytes = 1224
+
+var externalIDSyntax = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
+
+func parseExternalID(s string) (model.Secret, error) {
+	switch {
+	case s == "":
+		return "", errors.New("is empty: give the external id, or remove the key if the role needs none")
+	case len(s) > maxExternalIDBytes || !externalIDSyntax.MatchString(s):
+		return "", fmt.Errorf("STS would refuse this external id: want 2 to %d letters, digits and _ + = , . @ : / -", maxExternalIDBytes)
+	}
+	return model.Secret(s), nil
+}
+
+func parseExternalIDFile(text []byte) (model.Secret, error) {
+	return parseExternalID(strings.TrimSpace(string(text)))
+}

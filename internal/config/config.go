@@ -1,0 +1,128 @@
+// Package config reads the broker's YAML file, and the files that it names,
+// into the settings of the other packages.
+//
+// It walks the YAML tree itself rather than decoding into structs, for three
+// reasons: every fault gets its line, and all are reported at once; scalars stay
+// text, so an account id keeps its leading zeros; and a key without a value can
+// be told from one that is absent, where the difference would widen a grant.
+//
+// To add a key, add a field and an entry in its mapping's table of keys. A key
+// whose name ends in "File" is watched for changes without more ado.
+package config
+
+import (
+	"crypto/tls"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/authn"
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/policy"
+)
+
+// Config is a valid configuration, with defaults filled in and paths made absolute.
+type Config struct {
+	Listen, AdminListen string
+	// Certificate has its Leaf set. It is nil with plaintext.
+	Certificate *tls.Certificate
+	StorePath   string
+	// AuditPath is empty for standard output.
+	AuditPath      string
+	ResyncInterval time.Duration
+	Accounts       []model.AccountMapping
+	Identities     authn.Config
+	Policy         *policy.Policy
+	Budget         model.Budget
+	Limits         Limits
+
+	// Warnings say what is valid but probably not meant, each as "file:line: text".
+	Warnings []string
+	// Fingerprint is that of the very text that was loaded.
+	Fingerprint Digest
+}
+
+// Limits bound what callers may ask of the broker.
+type Limits struct {
+	// RequestsPerSecond and RequestBurst hold for each principal and pod.
+	RequestsPerSecond float64
+	RequestBurst      int
+	// QueuedWrites holds for each lane.
+	QueuedWrites int
+}
+
+// Load reads and checks a configuration. Its error has a line for each fault,
+// as "file:line: text", and never quotes an external id or key material.
+func Load(path string) (*Config, error) {
+	files := takeSnapshot(path)
+	if files.err != nil {
+		return nil, files.err
+	}
+	c := &Config{
+		Listen:         "127.0.0.1:8443",
+		AdminListen:    "127.0.0.1:9090",
+		StorePath:      files.resolve("broker.db"),
+		ResyncInterval: time.Minute,
+		Policy:         &policy.Policy{},
+		Budget:         model.DefaultBudget,
+		Limits:         Limits{RequestsPerSecond: 100, RequestBurst: 1000, QueuedWrites: 10000},
+		Fingerprint:    files.digest(),
+	}
+	doc := &document{snapshot: files}
+	c.read(doc.top())
+	if err := doc.failure(); err != nil {
+		return nil, err
+	}
+	c.Warnings = doc.format(doc.warnings)
+	return c, nil
+}
+
+func (c *Config) read(top value) {
+	var plaintext bool
+	var grants []placedGrant
+	given := top.mapping(keys{
+		"listen":         into(&c.Listen, parseListen),
+		"adminListen":    into(&c.AdminListen, parseListen),
+		"tls":            c.readTLS,
+		"plaintext":      into(&plaintext, parseBool),
+		"store":          into(&c.StorePath, top.doc.parseStore),
+		"audit":          into(&c.AuditPath, top.doc.parseAudit),
+		"resyncInterval": into(&c.ResyncInterval, durationFrom(100*time.Millisecond)),
+		"awsBudget":      c.readBudget,
+		"limits":         c.readLimits,
+		"accounts":       c.readAccounts,
+		"identities":     c.readIdentities,
+		"grants":         func(v value) { grants = c.readGrants(v) },
+	}, "accounts", "identities", "grants")
+	c.checkServer(given, plaintext)
+	for _, grant := range grants {
+		c.reviewGrant(grant)
+	}
+}
+
+func (c *Config) readLimits(v value) {
+	v.mapping(keys{
+		"requestsPerSecond": into(&c.Limits.RequestsPerSecond, parseRate),
+		"requestBurst":      into(&c.Limits.RequestBurst, parseCount),
+		"queuedWrites":      into(&c.Limits.QueuedWrites, parseCount),
+	})
+}
+
+func (c *Config) readBudget(v value) {
+	b := &c.Budget
+	given := v.mapping(keys{
+		"writesPerSecond": into(&b.WritesPerSecond, parseRate),
+		"writeBurst":      into(&b.WriteBurst, parseCount),
+		"callsPerSecond":  into(&b.CallsPerSecond, parseRate),
+		"callBurst":       into(&b.CallBurst, parseCount),
+	})
+	if !given.sound {
+		return
+	}
+	const why = "writes count as calls, and reads need what is left"
+	if b.CallsPerSecond <= b.WritesPerSecond {
+		given.at("callsPerSecond", "writesPerSecond").failf("callsPerSecond (%v) must exceed writesPerSecond (%v): %s",
+			b.CallsPerSecond, b.WritesPerSecond, why)
+	}
+	if b.CallBurst <= b.WriteBurst {
+		given.at("callBurst", "writeBurst").failf("callBurst (%d) must exceed writeBurst (%d): %s", b.CallBurst, b.WriteBurst, why)
+	}
+}
