@@ -13,6 +13,10 @@ import (
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
+const smallestPage = 512
+
+var errNotADatabase = errors.New("it is damaged, or not a SQLite database at all; check the path, then " + fixDamage)
+
 // inspect decides whether the file may be used, without changing it or its log.
 // A writable connection would not do: merely closing one checkpoints the log.
 // The caller holds the lock, so no connection in this process has the file open.
@@ -25,6 +29,9 @@ func inspect(ctx context.Context, path string) error {
 		// The broker never leaves an empty file, so this may be a failed copy.
 		return errors.New("the file is empty, so it was truncated or not made by a broker; " +
 			"restore a backup, or delete it to start with no claims")
+	}
+	if size < smallestPage {
+		return errNotADatabase // SQLite would take a one-byte file for an empty database.
 	}
 	how := readFileAlone
 	if log, err := os.Stat(path + walSuffix); err == nil && log.Size() > 0 {
@@ -78,7 +85,7 @@ func checkSchema(ctx context.Context, db *sql.DB) (current bool, err error) {
 	err = db.QueryRowContext(ctx, `SELECT count(*) > 0 FROM sqlite_schema WHERE name = $1`, versionTable).Scan(&ours)
 	switch {
 	case resultCode(err) == sqlite3.SQLITE_NOTADB:
-		return false, fmt.Errorf("it is damaged, or not a SQLite database at all; check the path, then %s", fixDamage)
+		return false, errNotADatabase
 	case err != nil:
 		return false, unreadable(err)
 	case !ours:

@@ -40,7 +40,7 @@ func inShop(records ...model.Record) model.GroupRecords {
 	return model.GroupRecords{Group: shop, Records: records}
 }
 
-// everyField is also the content of testdata/v1.sql.
+// everyField is also the content of testdata/v1.sqlite.
 func everyField() []model.GroupRecords {
 	const awkward = "it's \"quoted\"; -- \x00 é 🙂\n"
 	lambda := model.Group{ARN: model.GroupRef{Lane: shop.ARN.Lane, Name: "fn", ID: "fedcba9876543210"}, Type: model.TypeLambda}
