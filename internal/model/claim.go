@@ -56,10 +56,10 @@ type Record struct {
 	// Placed means that the broker answers for the target being in AWS, and so
 	// owes a removal once no claim is live.
 	Placed bool
-	// Writing is set before a write is sent and cleared with its outcome. Found
-	// set at start, it means that the write may have landed, or may yet.
+	// Writing is set before a registration is sent and cleared with its outcome.
+	// Found set at start, it means that the write may have landed, or may yet.
 	Writing bool
-	// DoubtUntil is how long an unanswered write might still land. Zero means no doubt.
+	// DoubtUntil is how long an unanswered registration might still land. Zero means no doubt.
 	DoubtUntil time.Time
 }
 

@@ -1,0 +1,95 @@
+// Package elb makes the broker's calls to Elastic Load Balancing, and the one
+// EC2 read that they need. Each method is exactly one request, with no retry,
+// and fails with a *model.Failure that says what may be done about it.
+package elb
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+
+	"github.com/tgbroker/tgbroker/internal/assume"
+	"github.com/tgbroker/tgbroker/internal/awscall"
+	"github.com/tgbroker/tgbroker/internal/hop"
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Sessions supplies credentials.
+type Sessions interface {
+	Session(ctx context.Context, lane model.Lane) (assume.Session, error)
+	Invalidate(lane model.Lane, refused assume.Session)
+}
+
+// Client serves every account and region. It is safe for concurrent use.
+type Client struct {
+	elb      *elbv2.Client
+	ec2      *ec2.Client
+	sessions Sessions
+	observer awscall.Observer
+	log      *slog.Logger
+}
+
+// New returns a client. cfg comes from awscall.Prepare.
+func New(cfg aws.Config, sessions Sessions, observer awscall.Observer, log *slog.Logger) *Client {
+	// No call may fall back on the broker's own identity.
+	cfg.Credentials = nil
+	return &Client{elb: elbv2.NewFromConfig(cfg), ec2: ec2.NewFromConfig(cfg), sessions: sessions, observer: observer, log: log}
+}
+
+// service is an AWS service's name in IAM actions and VPC endpoints.
+type service string
+
+const (
+	serviceELB service = "elasticloadbalancing"
+	serviceEC2 service = "ec2"
+)
+
+// call describes one request, for its errors and metrics.
+type call struct {
+	service service
+	action  awscall.Action
+	lane    model.Lane
+	// group is zero if the call is not about one group.
+	group model.GroupRef
+	// targets is empty unless the call is a write.
+	targets []model.TargetSpec
+	session assume.Session
+}
+
+func (c call) elbOptions(o *elbv2.Options) {
+	o.Region = string(c.lane.Region)
+	o.Credentials = credentials.StaticCredentialsProvider{Value: c.session.Credentials}
+}
+
+func (c call) ec2Options(o *ec2.Options) {
+	o.Region = string(c.lane.Region)
+	o.Credentials = credentials.StaticCredentialsProvider{Value: c.session.Credentials}
+}
+
+// do runs send with the lane's credentials and classifies what comes back.
+func (cl *Client) do(ctx context.Context, c call, send func(context.Context, call) error) (model.AWSRequestID, error) {
+	var err error
+	if c.session, err = cl.sessions.Session(ctx, c.lane); err != nil {
+		return "", model.AsFailure(err)
+	}
+	callCtx, attempt, cancel := awscall.Begin(ctx)
+	defer cancel()
+	hop.Waiting(ctx, func() *model.Error { return c.classify(attempt.Pending()).Err })
+	reply := attempt.End(send(callCtx, c), c.session.Secrets()...)
+	cl.observer.AWSCall(c.lane, c.action, reply.Class, reply.Took)
+	if reply.Class == awscall.OK {
+		return reply.RequestID, nil
+	}
+	if reply.Class == awscall.BadCredentials {
+		cl.sessions.Invalidate(c.lane, c.session)
+	}
+	if ctx.Err() == nil {
+		cl.log.Warn("AWS call failed", "action", c.action, "account", c.lane.Account, "region", c.lane.Region,
+			"group", c.group.Name, "code", reply.Code, "detail", reply.Message, "aws_request_id", reply.RequestID)
+	}
+	return "", c.classify(reply)
+}

@@ -1,0 +1,114 @@
+package elb
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/awscall"
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// classify turns a failed reply into a failure whose message names the fix.
+func (c call) classify(reply awscall.Reply) *model.Failure {
+	f := &model.Failure{Unanswered: reply.Unanswered}
+	switch reply.Class {
+	case awscall.Refused:
+		f = c.refusal(reply)
+	case awscall.Denied:
+		f.Err = model.Errorf(model.RolePermissionDenied, "AWS denied %s:%s to %s in %s (%s). Allow that action on %s in its permission policy, "+
+			"and check for a service control policy or boundary that denies it", c.service, c.action, c.session.Identity(), c.lane, reply.Detail(), c.iamResource())
+	case awscall.BadCredentials:
+		f.Kind = model.StaleCredentials
+		f.Err = model.Errorf(model.BrokerCredentialsMissing, "AWS does not accept the credentials of %s for %s in %s (%s). "+
+			"Check the broker's clock, and that the account has enabled this region", c.session.Identity(), c.action, c.lane, reply.Detail())
+	case awscall.Throttled:
+		f.Kind = model.Throttled
+		f.Err = model.Errorf(model.RateLimited, "AWS is throttling %s in %s (%s); other tools in that account share the budget. Retry", c.action, c.lane, reply.Detail())
+		f.Err.RetryAfter = time.Second
+	case awscall.ServerError:
+		f.Kind = model.Transient
+		f.Err = model.Errorf(model.ELBUnreachable, "AWS at %s failed %s for %s (%s); the fault is AWS's, so retry", reply.Endpoint, c.action, c.lane, reply.Detail())
+	default:
+		if reply.Class == awscall.Unreachable {
+			f.Kind = model.Transient
+		}
+		f.Err = model.Errorf(model.ELBUnreachable, "the broker cannot reach AWS at %s for %s in %s: %s. This is the network, not IAM: "+
+			"check the broker's route, proxy and DNS; a private network needs the VPC endpoint com.amazonaws.%s.%s",
+			reply.Endpoint, c.action, c.lane, reply.Detail(), c.lane.Region, c.service)
+	}
+	f.Err.AWSRequestID = reply.RequestID
+	return f
+}
+
+// iamResource is what a policy must name: the reads take no resource-level permissions.
+func (c call) iamResource() string {
+	if len(c.targets) == 0 {
+		return `Resource "*"`
+	}
+	return c.group.String()
+}
+
+func (c call) refusal(reply awscall.Reply) *model.Failure {
+	switch {
+	case reply.Code == "TargetGroupNotFound":
+		return model.GroupNotFound(c.group)
+	case strings.Contains(reply.Message, "valid target group ARN"):
+		// AWS says this of another account's ARN, so the group may well exist.
+		return &model.Failure{Err: model.Errorf(model.TargetGroupNotFound, "AWS does not take %s as a target group of %s (%s). "+
+			"Check the ARN, and that this identity belongs to account %s", c.group, c.session.Identity(), reply.Detail(), c.lane.Account)}
+	case reply.Code == "TooManyTargets":
+		return &model.Failure{Kind: model.GroupFull, Err: model.Errorf(model.TargetQuotaExceeded,
+			"target group %s or its load balancer is full (%s). Deregister targets first, or ask AWS to raise the quota", c.group, reply.Detail())}
+	case reply.Code == "TooManyRegistrationsForTargetId":
+		return &model.Failure{Kind: model.BadTarget, Offenders: c.named(reply.Message), Err: model.Errorf(model.TargetQuotaExceeded,
+			"the target is registered too many times on this load balancer (%s). Deregister it from other ports or groups first", reply.Detail())}
+	case len(c.targets) > 0:
+		locality, fix := readZoneComplaint(reply.Message)
+		return &model.Failure{Kind: model.BadTarget, Offenders: c.named(reply.Message), Locality: locality,
+			Err: model.Errorf(model.TargetRefused, "AWS refused %s for this target in %s (%s). %s", c.action, c.group, reply.Detail(), fix)}
+	default:
+		return &model.Failure{Err: model.Errorf(model.InvalidRequest, "AWS refused %s in %s (%s). Check the account, the region and the group", c.action, c.lane, reply.Detail())}
+	}
+}
+
+// named returns the call's targets that the message names in full, so that a
+// complaint about 10.0.0.12 does not blame 10.0.0.1.
+func (c call) named(message string) []model.TargetID {
+	words := map[model.TargetID]bool{}
+	for word := range strings.FieldsFuncSeq(message, func(r rune) bool { return strings.ContainsRune(" \t\n'\"`,;()[]", r) }) {
+		for _, spelling := range []string{word, strings.TrimRight(word, ".:")} {
+			if id, err := model.ParseTargetID(spelling); err == nil {
+				words[id] = true
+				break
+			}
+		}
+	}
+	var ids []model.TargetID
+	for _, target := range c.targets {
+		if words[target.ID] && !slices.Contains(ids, target.ID) {
+			ids = append(ids, target.ID)
+		}
+	}
+	return ids
+}
+
+// readZoneComplaint matches loosely, because AWS's wording varies.
+func readZoneComplaint(message string) (model.Locality, string) {
+	message = strings.ToLower(message)
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
+	}
+	const setZone = "Set availability_zone to %s, or leave it out for the broker to choose"
+	switch {
+	case !says("zone", "'all'"):
+		return model.UnknownLocality, "Mend what AWS names, or leave the target out"
+	case says("not in the vpc", "outside the vpc", "outside of the vpc", "not within the vpc"):
+		return model.OutsideVPC, fmt.Sprintf(setZone, `"all" or a zone that the load balancer uses`)
+	case says("is within the vpc", "overridden"):
+		return model.InsideVPC, fmt.Sprintf(setZone, "the zone of the address's subnet")
+	default:
+		return model.UnknownLocality, "Set availability_zone to a zone that the load balancer uses: with cross-zone balancing off, an outside address needs a real one"
+	}
+}

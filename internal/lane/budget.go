@@ -1,0 +1,121 @@
+package lane
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+const (
+	// jitterAllowance is refill kept in hand. A call that reaches AWS quicker than
+	// the one before would otherwise find AWS's bucket a moment short of ours.
+	jitterAllowance = 50 * time.Millisecond
+	// splitShare is the part of the write budget that refused batches may use.
+	splitShare = 0.5
+	// spareReserve is the number of tokens that background reads leave for callers' reads.
+	spareReserve = 5
+
+	firstThrottlePause = 250 * time.Millisecond
+	maxThrottlePause   = 4 * time.Second
+)
+
+// budget mirrors AWS's buckets for one lane. Its owner's lock guards it.
+type budget struct {
+	writes, calls, splits *rate.Limiter
+	writePause, readPause pause
+}
+
+func newBudget(size model.Budget) *budget {
+	return &budget{
+		writes: rate.NewLimiter(rate.Limit(size.WritesPerSecond), size.WriteBurst),
+		calls:  rate.NewLimiter(rate.Limit(size.CallsPerSecond), size.CallBurst),
+		splits: rate.NewLimiter(rate.Limit(size.WritesPerSecond*splitShare), splitBurst(size)),
+	}
+}
+
+func splitBurst(size model.Budget) int { return max(1, int(float64(size.WriteBurst)*splitShare)) }
+
+func (b *budget) resize(size model.Budget) {
+	set := func(bucket *rate.Limiter, perSecond float64, burst int) {
+		bucket.SetLimit(rate.Limit(perSecond))
+		bucket.SetBurst(burst)
+	}
+	set(b.writes, size.WritesPerSecond, size.WriteBurst)
+	set(b.calls, size.CallsPerSecond, size.CallBurst)
+	set(b.splits, size.WritesPerSecond*splitShare, splitBurst(size))
+}
+
+// until returns how long the bucket needs to hold that many tokens, or to fill up.
+func until(bucket *rate.Limiter, tokens float64, now time.Time) time.Duration {
+	missing := min(tokens, float64(bucket.Burst())) - bucket.TokensAt(now)
+	if missing < 1e-6 {
+		return 0
+	}
+	return time.Duration(missing/float64(bucket.Limit())*float64(time.Second)) + time.Microsecond
+}
+
+// untilToken is like until, for one token beyond those that must be left.
+func untilToken(bucket *rate.Limiter, leave float64, now time.Time) time.Duration {
+	return until(bucket, leave+1+float64(bucket.Limit())*jitterAllowance.Seconds(), now)
+}
+
+func (b *budget) untilWrite(split bool, now time.Time) time.Duration {
+	wait := max(untilToken(b.writes, 0, now), untilToken(b.calls, 0, now), b.writePause.left(now))
+	if split {
+		wait = max(wait, until(b.splits, 1, now))
+	}
+	return wait
+}
+
+// untilNearlyFull returns how long until holding a write back would waste refill.
+func (b *budget) untilNearlyFull(now time.Time) time.Duration {
+	return until(b.writes, float64(b.writes.Burst()-1), now)
+}
+
+func (b *budget) spendWrite(split bool, now time.Time) {
+	b.writes.ReserveN(now, 1)
+	b.calls.ReserveN(now, 1)
+	if split {
+		b.splits.ReserveN(now, 1)
+	}
+}
+
+// untilRead leaves in the shared bucket every token that writes could use now,
+// and reserve more, so that no write ever waits for a read.
+func (b *budget) untilRead(reserve float64, now time.Time) time.Duration {
+	return max(untilToken(b.calls, max(0, b.writes.TokensAt(now))+reserve, now), b.readPause.left(now))
+}
+
+func (b *budget) spendRead(now time.Time) { b.calls.ReserveN(now, 1) }
+
+// writeThrottled takes AWS's word that its bucket is empty: someone else is using it.
+func (b *budget) writeThrottled(now time.Time) {
+	b.writes.ReserveN(now, max(0, int(b.writes.TokensAt(now))))
+	b.writePause.extend(now)
+}
+
+func (b *budget) rested(now time.Time) bool {
+	return until(b.writes, float64(b.writes.Burst()), now) == 0 && until(b.calls, float64(b.calls.Burst()), now) == 0 &&
+		b.writePause.left(now) == 0 && b.readPause.left(now) == 0
+}
+
+// pause is an exponential back-off from throttling.
+type pause struct {
+	end  time.Time
+	last time.Duration
+}
+
+func (p *pause) left(now time.Time) time.Duration { return max(0, p.end.Sub(now)) }
+
+// extend starts the next, longer pause. Calls that were throttled together count once.
+func (p *pause) extend(now time.Time) {
+	if p.left(now) == 0 {
+		p.last = min(max(2*p.last, firstThrottlePause), maxThrottlePause)
+		p.end = now.Add(p.last/2 + rand.N(p.last/2))
+	}
+}
+
+func (p *pause) reset() { p.last = 0 }

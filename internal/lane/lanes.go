@@ -1,0 +1,173 @@
+// Package lane spends AWS's request budget. A lane is one account and region;
+// it has its own token buckets, queue and goroutines, so that trouble in one
+// never holds up another.
+//
+// Writes are merged into batches, one in flight for each group. A refused batch
+// is split until the targets at fault fail alone. Reads use only the tokens
+// that writes cannot. The package knows nothing of claims.
+package lane
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Credentials lets a lane wait for its account's session before it spends a
+// token, so that calls reach AWS at the pace at which they were counted.
+type Credentials interface {
+	Ready(ctx context.Context, lane model.Lane) error
+}
+
+// Observer is told of each batch and of how long each of its writes was queued.
+type Observer interface {
+	BatchSent(kind model.WriteKind, waits []time.Duration)
+}
+
+// Settings apply to each lane.
+type Settings struct {
+	Budget model.Budget
+	// QueuedWrites is the queue's length at which Admit refuses.
+	QueuedWrites int
+}
+
+// Lanes is the set of all lanes. It is safe for concurrent use.
+type Lanes struct {
+	credentials Credentials
+	observer    Observer
+	log         *slog.Logger
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+
+	mu       sync.Mutex
+	settings Settings
+	lanes    map[model.Lane]*lane
+	tidied   time.Time
+}
+
+// lane is the state of one account and region.
+type lane struct {
+	*Lanes
+	key model.Lane
+	// users counts those who hold the lane. Lanes.mu guards it.
+	users int
+
+	readTurn   chan struct{}
+	spareTurns chan struct{}
+	wake       chan struct{}
+
+	state  sync.Mutex
+	budget *budget
+	writes writeQueue
+	calls  callLog
+	// dispatching is true while the goroutine that starts writes runs.
+	dispatching bool
+	// readers counts the reads that wait for a token.
+	readers int
+}
+
+// New returns lanes that work until Close.
+func New(settings Settings, credentials Credentials, observer Observer, log *slog.Logger) *Lanes {
+	ls := &Lanes{settings: settings, credentials: credentials, observer: observer, log: log, lanes: map[model.Lane]*lane{}}
+	ls.ctx, ls.stop = context.WithCancel(context.Background())
+	return ls
+}
+
+// Apply changes the settings of every lane. Tokens already spent stay spent.
+func (ls *Lanes) Apply(settings Settings) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.settings = settings
+	for _, l := range ls.lanes {
+		l.state.Lock()
+		l.budget.resize(settings.Budget)
+		l.state.Unlock()
+		l.poke()
+	}
+}
+
+// Close cuts off the writes in flight and waits until they are reported. Queued
+// writes are dropped unreported.
+func (ls *Lanes) Close() {
+	ls.mu.Lock()
+	ls.stop()
+	ls.mu.Unlock()
+	ls.workers.Wait()
+}
+
+// Depths returns the number of queued writes in each lane that is in use.
+func (ls *Lanes) Depths() map[model.Lane]int {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	depths := make(map[model.Lane]int, len(ls.lanes))
+	for key, l := range ls.lanes {
+		l.state.Lock()
+		depths[key] = l.writes.depth
+		l.state.Unlock()
+	}
+	return depths
+}
+
+// hold returns the lane, which stays in the set until release.
+func (ls *Lanes) hold(key model.Lane) *lane {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l := ls.lanes[key]
+	if l == nil {
+		ls.dropIdle()
+		l = &lane{
+			Lanes: ls, key: key, budget: newBudget(ls.settings.Budget), writes: newWriteQueue(), calls: newCallLog(),
+			readTurn: make(chan struct{}, 1), spareTurns: make(chan struct{}, concurrentSpareReads), wake: make(chan struct{}, 1),
+		}
+		ls.lanes[key] = l
+	}
+	l.users++
+	return l
+}
+
+func (l *lane) release() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.users--
+}
+
+// dropIdle forgets the lanes that a new one would be no different from, since
+// a caller with a wildcard grant can name any number of them. ls.mu is held.
+func (ls *Lanes) dropIdle() {
+	now := time.Now()
+	if now.Sub(ls.tidied) < time.Minute {
+		return
+	}
+	ls.tidied = now
+	for key, l := range ls.lanes {
+		l.state.Lock()
+		if l.users == 0 && !l.dispatching && l.budget.rested(now) {
+			delete(ls.lanes, key)
+		}
+		l.state.Unlock()
+	}
+}
+
+func (l *lane) poke() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
