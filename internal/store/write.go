@@ -41,6 +41,7 @@ func newWriter(ctx context.Context, db *sql.DB) (*writer, error) {
 	w := &writer{db: db}
 	for which, text := range statementText {
 		var err error
+		//nolint:sqlclosecheck // It lives as long as the database, which closes it.
 		if w.prepared[which], err = db.PrepareContext(ctx, text); err != nil {
 			return nil, err
 		}
