@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	tgbrokerv1 "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
+)
+
+func newGroups(c *client) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "groups ACCOUNT REGION",
+		Short:             "Show the target groups that you may list",
+		Example:           `  broker groups 222222222222 us-east-1`,
+		Args:              wantArgs("ACCOUNT", "REGION"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return c.call(cmd.Context(), func(ctx context.Context, broker tgbrokerv1.BrokerServiceClient) error {
+				all, err := listGroups(ctx, broker, args[0], args[1])
+				if err != nil {
+					return err
+				}
+				return c.out.response(all, groupTable(all.GetTargetGroups()))
+			})
+		},
+	}
+	c.addFlags(cmd)
+	return cmd
+}
+
+// listGroups returns every page as one response.
+func listGroups(ctx context.Context, broker tgbrokerv1.BrokerServiceClient, account, region string) (*tgbrokerv1.ListTargetGroupsResponse, error) {
+	all := &tgbrokerv1.ListTargetGroupsResponse{}
+	for token := ""; ; {
+		page, err := broker.ListTargetGroups(ctx, &tgbrokerv1.ListTargetGroupsRequest{Account: account, Region: region, PageToken: token})
+		if err != nil {
+			return nil, err
+		}
+		all.TargetGroups = append(all.TargetGroups, page.GetTargetGroups()...)
+		if token = page.GetNextPageToken(); token == "" {
+			return all, nil
+		}
+	}
+}
+
+func groupTable(groups []*tgbrokerv1.TargetGroup) table {
+	rows := table{{"NAME", "TYPE", "PROTOCOL", "PORT", "VPC", "ARN"}}
+	for _, g := range groups {
+		port := "-"
+		if g.GetPort() != 0 {
+			port = strconv.Itoa(int(g.GetPort()))
+		}
+		rows.add(g.GetName(), g.GetTargetType(), orDash(g.GetProtocol()), port, orDash(g.GetVpcId()), g.GetArn())
+	}
+	return rows
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tgbrokerv1 "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
+)
+
+// writeResponse is the response to any RPC that changes targets.
+type writeResponse interface {
+	proto.Message
+	GetResults() []*tgbrokerv1.Result
+	GetWarnings() []string
+}
+
+// stillRegistered explains the outcomes that succeed without removing the target.
+var stillRegistered = map[tgbrokerv1.Outcome]string{
+	tgbrokerv1.Outcome_OUTCOME_STILL_CLAIMED: "still registered, because someone else claims it; " +
+		"'broker list' shows who, and --evict removes it anyway",
+	tgbrokerv1.Outcome_OUTCOME_UNMANAGED: "still registered, because the broker leaves alone a target that nobody claims; " +
+		"--evict removes it",
+}
+
+// results prints a write's response, and returns an error if any target failed.
+func (p *printer) results(response writeResponse) error {
+	rows := table{{"TARGET", "OUTCOME", "DETAIL"}}
+	failed := 0
+	for _, result := range response.GetResults() {
+		target, outcome := formatTarget(result.GetTarget()), result.GetOutcome()
+		rows.add(target, strings.TrimPrefix(outcome.String(), "OUTCOME_"), resultDetail(result))
+		if outcome == tgbrokerv1.Outcome_OUTCOME_FAILED {
+			failed++
+		}
+		if why, ok := stillRegistered[outcome]; ok && p.format == formatJSON {
+			p.notice(target + " is " + why)
+		}
+	}
+	if err := p.response(response, rows); err != nil {
+		return err
+	}
+	p.warnings(response.GetWarnings())
+	if failed > 0 {
+		return fmt.Errorf("%d of %d targets failed", failed, len(response.GetResults()))
+	}
+	return nil
+}
+
+func resultDetail(result *tgbrokerv1.Result) string {
+	switch result.GetOutcome() {
+	case tgbrokerv1.Outcome_OUTCOME_FAILED:
+		return describeStatus(status.FromProto(result.GetError()))
+	case tgbrokerv1.Outcome_OUTCOME_VALID:
+		return "dry run; nothing was changed"
+	case tgbrokerv1.Outcome_OUTCOME_KEPT:
+		return "released; AWS was left alone"
+	default:
+		return stillRegistered[result.GetOutcome()]
+	}
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tgbroker/tgbroker/internal/app"
+)
+
+func newServe(process Process) *cobra.Command {
+	var configPath string
+	logs := logSettings{level: "info", format: logJSON}
+	cmd := &cobra.Command{
+		Use:   "serve --config FILE",
+		Short: "Run the broker",
+		Long: `Run the broker. SIGHUP reloads the configuration. SIGINT or SIGTERM stops the broker
+gracefully, and a second one stops it at once.`,
+		Example: `  broker serve --config broker.yaml
+  broker serve --config broker.yaml --log-level debug --log-format text`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, release := untilStopped(cmd.Context())
+			defer release()
+			reload := make(chan os.Signal, 1)
+			signal.Notify(reload, syscall.SIGHUP)
+			defer signal.Stop(reload)
+			return app.Serve(ctx, app.Options{
+				ConfigPath: configPath,
+				Log:        logs.logger(process.Stderr),
+				Stdout:     process.Stdout,
+				Version:    currentVersion(),
+				Reload:     reload,
+			})
+		},
+	}
+	requireConfig(cmd, &configPath)
+	logs.addFlags(cmd)
+	return cmd
+}
+
+func newDev(process Process) *cobra.Command {
+	options := app.DevOptions{Stdout: process.Stdout, Version: currentVersion(), Program: process.Args[0]}
+	logs := logSettings{level: "warn", format: logText}
+	cmd := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a broker on loopback, against a built-in AWS simulator",
+		Long: `Run a broker on loopback, against a built-in AWS simulator. It needs no configuration
+and no AWS account, and prints commands to try.`,
+		Example:           "  broker dev\n  broker dev --listen 127.0.0.1:9443",
+		Args:              wantArgs(),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, release := untilStopped(cmd.Context())
+			defer release()
+			options.Log = logs.logger(process.Stderr)
+			return app.Dev(ctx, options)
+		},
+	}
+	cmd.Flags().StringVar(&options.Listen, "listen", "", "`HOST:PORT` for the gRPC API, in place of the default")
+	cmd.Flags().StringVar(&options.AdminListen, "admin-listen", "", "`HOST:PORT` for metrics and health, in place of the default")
+	completeFlag(cmd, "listen")
+	completeFlag(cmd, "admin-listen")
+	logs.addFlags(cmd)
+	return cmd
+}
+
+type validateReport struct {
+	Accounts int      `json:"accounts"`
+	Issuers  int      `json:"issuers"`
+	Tokens   int      `json:"tokens"`
+	Grants   int      `json:"grants"`
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+func newValidate(out *printer) *cobra.Command {
+	var configPath string
+	cmd := &cobra.Command{
+		Use:     "validate --config FILE",
+		Short:   "Check a configuration file as serve would, without starting anything",
+		Example: `  broker validate --config broker.yaml`,
+		RunE: func(*cobra.Command, []string) error {
+			s, err := app.Validate(configPath)
+			if err != nil {
+				return err
+			}
+			out.warnings(s.Warnings)
+			line := fmt.Sprintf("%s is valid: %s, %s, %s, %s", escape(configPath),
+				count(s.Accounts, "account"), count(s.Issuers, "issuer"), count(s.Tokens, "token"), count(s.Grants, "grant"))
+			return report(out, validateReport{s.Accounts, s.Issuers, s.Tokens, s.Grants, s.Warnings}, line)
+		},
+	}
+	requireConfig(cmd, &configPath)
+	out.addFlag(cmd)
+	return cmd
+}
+
+// requireConfig makes cmd take --config, and no arguments.
+func requireConfig(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "config", "", "the configuration `FILE` (required)")
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml") // It fails only for an unknown flag.
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if *path == "" {
+			return usagef("missing --config FILE")
+		}
+		return wantArgs()(cmd, args)
+	}
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	tgbrokerv1 "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
+)
+
+func newWhoAmI(c *client) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "whoami",
+		Short:             "Show how the broker sees you, and your grants",
+		Example:           `  broker whoami --broker broker.example:8443 --token-file oncall.token`,
+		Args:              wantArgs(),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return c.call(cmd.Context(), func(ctx context.Context, broker tgbrokerv1.BrokerServiceClient) error {
+				me, err := broker.WhoAmI(ctx, &tgbrokerv1.WhoAmIRequest{})
+				if err != nil {
+					return err
+				}
+				tables := []table{callerTable(me)}
+				for _, grant := range me.GetGrants() {
+					tables = append(tables, grantTable(grant))
+				}
+				return c.out.response(me, tables...)
+			})
+		},
+	}
+	c.addFlags(cmd)
+	return cmd
+}
+
+// addField adds a labelled row, unless there is nothing to show.
+func (t *table) addField(label string, values ...string) {
+	if text := strings.Join(values, ", "); text != "" {
+		t.add(label+":", text)
+	}
+}
+
+func callerTable(me *tgbrokerv1.WhoAmIResponse) table {
+	var rows table
+	rows.addField("Principal", me.GetPrincipal())
+	rows.addField("Pod", me.GetPod())
+	rows.addField("Pod UID", me.GetPodUid())
+	rows.addField("Calling from", me.GetPeerAddress())
+	rows.addField("Issuer's CIDRs", me.GetIssuerCidrs()...)
+	if len(me.GetGrants()) == 0 {
+		rows.addField("Grants", "none; no grant's callers match this principal")
+	}
+	return rows
+}
+
+func grantTable(grant *tgbrokerv1.Grant) table {
+	var tags []string
+	for _, key := range slices.Sorted(maps.Keys(grant.GetTargetGroupTags())) {
+		tags = append(tags, key+"="+grant.GetTargetGroupTags()[key])
+	}
+	rows := table{{"Grant:", grant.GetName()}}
+	rows.addField("  Actions", grant.GetActions()...)
+	rows.addField("  Target groups", grant.GetTargetGroups()...)
+	rows.addField("  Group tags", tags...)
+	rows.addField("  CIDRs", grant.GetCidrs()...)
+	rows.addField("  Target ids", grant.GetTargetIds()...)
+	rows.addField("  Ports", grant.GetPorts()...)
+	if grant.GetRequireSourceAddress() {
+		rows.addField("  Source", "only the address that the call comes from")
+	}
+	return rows
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	tgbrokerv1 "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
+)
+
+const argumentsHelp = `
+
+GROUP is a target group's ARN, or ACCOUNT/REGION/NAME. ID is an IP address, an
+instance id, an ALB ARN or a Lambda function ARN. PORT defaults to the group's.
+Before a port, an IPv6 address goes in brackets. A number after a Lambda ARN is
+the function's version.`
+
+// write is what register, deregister and restore have in common.
+type write struct {
+	group          string
+	targets        []*tgbrokerv1.Target
+	instance, note string
+	dryRun         bool
+}
+
+type sendWrite func(context.Context, tgbrokerv1.BrokerServiceClient, write) (writeResponse, error)
+
+// newWrite completes a command that takes GROUP ID[:PORT]... and prints results.
+func newWrite(c *client, cmd *cobra.Command, send sendWrite) *cobra.Command {
+	var w write
+	cmd.Use += " GROUP ID[:PORT]..."
+	cmd.Long += argumentsHelp
+	cmd.Args = wantArgs("GROUP", "ID[:PORT]...")
+	cmd.ValidArgsFunction = c.completeGroup
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		w.group = args[0]
+		for _, arg := range args[1:] {
+			target, err := parseTarget(arg)
+			if err != nil {
+				return usageError{err}
+			}
+			w.targets = append(w.targets, &tgbrokerv1.Target{Id: string(target.ID), Port: int32(target.Port)})
+		}
+		return c.call(cmd.Context(), func(ctx context.Context, broker tgbrokerv1.BrokerServiceClient) error {
+			response, err := send(ctx, broker, w)
+			if err != nil {
+				return err
+			}
+			return c.out.results(response)
+		})
+	}
+
+	flags := cmd.Flags()
+	flags.StringVar(&w.instance, "instance", "", "`NAME` that tells apart holders with one principal; release with the same one")
+	flags.StringVar(&w.note, "note", "", "free `TEXT` for the audit line")
+	flags.BoolVar(&w.dryRun, "dry-run", false, "check everything and change nothing (also --validate-only)")
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if name == "validate-only" {
+			return "dry-run"
+		}
+		return pflag.NormalizedName(name)
+	})
+	completeFlag(cmd, "instance")
+	completeFlag(cmd, "note")
+	c.addFlags(cmd)
+	return cmd
+}
+
+func newRegister(c *client) *cobra.Command {
+	var zone, quicServerID string
+	cmd := newWrite(c, &cobra.Command{
+		Use:   "register",
+		Short: "Claim targets and register them in a group",
+		Long:  "Claim targets and register them. A target stays registered while anyone claims it.",
+		Example: `  broker register 222222222222/us-east-1/shop 10.50.0.7 10.50.0.8:9000
+  broker register 222222222222/us-east-1/shop-v6 '[2001:db8::7]:8080' --dry-run`,
+	}, func(ctx context.Context, broker tgbrokerv1.BrokerServiceClient, w write) (writeResponse, error) {
+		for _, target := range w.targets {
+			target.AvailabilityZone, target.QuicServerId = zone, quicServerID
+		}
+		return broker.Register(ctx, &tgbrokerv1.RegisterRequest{
+			TargetGroup: w.group, Targets: w.targets, Instance: w.instance, Note: w.note, ValidateOnly: w.dryRun,
+		})
+	})
+	cmd.Flags().StringVar(&zone, "zone", "", "availability `ZONE`, or all; by default the broker chooses")
+	cmd.Flags().StringVar(&quicServerID, "quic-server-id", "", "server `ID` for a QUIC group: 0x and 16 hex digits")
+	completeFlag(cmd, "zone", "all")
+	completeFlag(cmd, "quic-server-id")
+	return cmd
+}
+
+func newDeregister(c *client) *cobra.Command {
+	var evict, keepRegistered bool
+	cmd := newWrite(c, &cobra.Command{
+		Use:   "deregister",
+		Short: "Release your claims, and remove targets that nobody else claims",
+		Long: `Release your claims, and remove the targets that nobody else claims. With --evict,
+remove them whoever claims them; their holders cannot put them back until restore.`,
+		Example: `  broker deregister 222222222222/us-east-1/shop 10.50.0.7
+  broker deregister 222222222222/us-east-1/shop 10.50.0.8:9000 --evict --note 'serving errors'`,
+	}, func(ctx context.Context, broker tgbrokerv1.BrokerServiceClient, w write) (writeResponse, error) {
+		return broker.Deregister(ctx, &tgbrokerv1.DeregisterRequest{
+			TargetGroup: w.group, Targets: w.targets, Instance: w.instance, Note: w.note, ValidateOnly: w.dryRun,
+			Evict: evict, KeepRegistered: keepRegistered,
+		})
+	})
+	cmd.Flags().BoolVar(&evict, "evict", false, "remove the targets whoever claims them")
+	cmd.Flags().BoolVar(&keepRegistered, "keep-registered", false, "drop your claim (with --evict, every claim) and leave AWS alone")
+	return cmd
+}
+
+func newRestore(c *client) *cobra.Command {
+	return newWrite(c, &cobra.Command{
+		Use:     "restore",
+		Short:   "End an eviction",
+		Long:    "End an eviction. A target is registered again if a claim on it remains.",
+		Example: `  broker restore 222222222222/us-east-1/shop 10.50.0.8:9000 --note 'fixed'`,
+	}, func(ctx context.Context, broker tgbrokerv1.BrokerServiceClient, w write) (writeResponse, error) {
+		return broker.Restore(ctx, &tgbrokerv1.RestoreRequest{
+			TargetGroup: w.group, Targets: w.targets, Instance: w.instance, Note: w.note, ValidateOnly: w.dryRun,
+		})
+	})
+}
