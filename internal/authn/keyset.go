@@ -1,8 +1,10 @@
 package authn
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/go-jose/go-jose/v4"
@@ -25,7 +27,12 @@ func parseKeySet(document []byte) (*keySet, error) {
 	var jwks struct {
 		Keys []json.RawMessage `json:"keys"`
 	}
-	if json.Unmarshal(document, &jwks) != nil || jwks.Keys == nil {
+	err := json.Unmarshal(document, &jwks)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, fmt.Errorf("it is not a JSON Web Key Set: line %d is not valid JSON, which allows no comment or trailing comma",
+			1+bytes.Count(document[:max(0, syntax.Offset-1)], []byte("\n")))
+	}
+	if err != nil || jwks.Keys == nil {
 		return nil, errors.New(`it is not a JSON Web Key Set: want JSON of the form {"keys": [...]}`)
 	}
 	set := &keySet{}
