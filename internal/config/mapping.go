@@ -82,6 +82,8 @@ func (v value) refuseKey(e entry, known []string) (meant string) {
 	switch meant = closest(name, known); {
 	case meant == name:
 		v.failf("the key %q runs into its value: put a colon and a space after it", meant)
+	case strings.ContainsRune(e.key, '\u00a0'):
+		v.failf("a key has a no-break space (U+00A0) in or around it: replace that with an ordinary one")
 	case meant != "":
 		v.failf("unknown key %s: did you mean %q?", model.Quote(name), meant)
 	case isNull(e.node) && v.node.Style == yaml.FlowStyle:

@@ -43,7 +43,11 @@ func parseDocuments(text []byte) ([]*yaml.Node, error) {
 	}
 }
 
-var libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+var (
+	libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	// noBreakSpace finds one outside a comment. They come with text copied from a web page.
+	noBreakSpace = regexp.MustCompile(`(?m)^[^#\n]*\x{a0}`)
+)
 
 func explainSyntax(path string, text []byte, err error) error {
 	number, line := faultyLine(text)
@@ -57,6 +61,15 @@ func explainSyntax(path string, text []byte, err error) error {
 		fix = "save the file as UTF-8 text"
 	case strings.Contains(indent, "\t"):
 		fix = "indent with spaces, not tabs"
+	case strings.HasPrefix(line, "```"):
+		fix = "remove the Markdown fence"
+	default:
+		if at := noBreakSpace.FindIndex(text); at != nil {
+			// It turns a key into plain text, so the library stumbles only on a later line.
+			if earlier := 1 + bytes.Count(text[:at[1]], []byte("\n")); earlier <= number {
+				number, fix = earlier, "replace the no-break space (U+00A0) with an ordinary one"
+			}
+		}
 	}
 	return fmt.Errorf("%s:%d: not valid YAML (%s): %s", path, number, problem, fix)
 }

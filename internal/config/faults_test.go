@@ -1,0 +1,224 @@
+package config_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/tgbroker/tgbroker/internal/config"
+)
+
+const role = "roleArn: 'arn:aws:iam::{account}:role/r'"
+
+func account(keys string) string { return "accounts: [{id: 222222222222, " + keys + "}]" }
+func issuer(keys string) string  { return "identities: {oidc: [{name: a, audience: a, " + keys + "}]}" }
+func tokens(keys string) string  { return "identities: {tokens: [{name: a, " + keys + "}]}" }
+func grant(line string) string {
+	return "grants:\n- {name: g, callers: ['*'], actions: [list], targetGroups: ['*'],\n  " + line + " }"
+}
+
+type fault struct {
+	text string
+	line int
+	says string
+}
+
+func faultsOf(t *testing.T, text string) []string {
+	t.Helper()
+	c, err := config.Load(write(t, text))
+	if err == nil || c != nil {
+		t.Errorf("%s\nloaded", text)
+		return nil
+	}
+	if strings.Contains(err.Error(), secret) {
+		t.Errorf("%s\n%q quotes a secret", text, err)
+	}
+	return strings.Split(err.Error(), "\n")
+}
+
+func wantFault(t *testing.T, text string, line int, says string) {
+	t.Helper()
+	got := faultsOf(t, text)
+	if len(got) != 1 || !strings.Contains(got[0], fmt.Sprintf("broker.yaml:%d: ", line)) || !strings.Contains(got[0], says) {
+		t.Errorf("%s\ngot %q\nwant one fault, on line %d, saying %q", text, got, line, says)
+	}
+}
+
+func wantFaults(t *testing.T, faults []fault) {
+	t.Helper()
+	for _, f := range faults {
+		wantFault(t, complete(f.text), f.line, f.says)
+	}
+}
+
+func TestFaultsOfTheWholeFile(t *testing.T) {
+	const rest = "accounts: []\nidentities: {}\n"
+	for _, f := range []fault{
+		{"# nothing\n", 1, "the file is empty"},
+		{secret, 1, "want keys with values"},
+		{"audit: a\nstore: 'open\nplaintext: true\n", 2, "not valid YAML"},
+		{rest + "plaintext: true", 1, `"grants" is missing`},
+		{rest + "plaintext: true\ngrant: []", 4, `did you mean "grants"`},
+		{rest + "grants: []", 1, "either tls"},
+		{rest + "grants: []\n---\nplaintext: true", 4, "second YAML document"},
+	} {
+		wantFault(t, f.text, f.line, f.says)
+	}
+}
+
+func TestFaultsOfSyntax(t *testing.T) {
+	wantFaults(t, []fault{
+		{"\nresync_interval: 1s", 2, `did you mean "resyncInterval"`},
+		{"lisetn: ':1'", 1, `did you mean "listen"`},
+		{"paused: true", 1, `unknown key "paused"`},
+		{"leases: {healthyGrace: 1m}", 1, `unknown key "leases"`},
+		{"audit: a\n\naudit: b", 3, `duplicate key "audit", first on line 1`},
+		{"limits:\n\trequestBurst: 1", 2, "not tabs"},
+		{"accounts:\n  - id: 1\n    a: b\n    c: d\n   e: f", 5, "indentation"},
+		{"accounts:\n  - id: *", 2, "put quotes"},
+		{"audit: a\n# caf\xe9 au lait", 2, "UTF-8"},
+		{"audit:\u00a0a", 1, "no-break space"},
+		{"\u00a0\u00a0audit: a", 1, "no-break space"},
+		{"```yaml", 1, "Markdown fence"},
+		{"limits: &l\n  <<: *l", 2, "merges itself"},
+		{"limits: {<<: 1}", 1, "want keys with values"},
+		{"audit: !Ref name", 1, "tag"},
+	})
+}
+
+func TestFaultsOfTheServer(t *testing.T) {
+	wantFaults(t, []fault{
+		{"listen: 8443", 1, "HOST:PORT"},
+		{"listen: ':65536'", 1, "HOST:PORT"},
+		{"listen: 127.0.0.1:9090", 1, "different ports"},
+		{"plaintext: false", 1, "either tls"},
+		{"tls: {certFile: tls.crt, keyFile: tls.key}\nplaintext: true", 2, "cannot be true with tls"},
+		{"tls: {certFile: tls.crt}", 1, `"keyFile" is missing`},
+		{"tls: {certFile: absent, keyFile: tls.key}", 1, "no such file"},
+		{"tls: {certFile: ., keyFile: tls.key}", 1, "not a regular file"},
+		{"tls: {certFile: empty, keyFile: tls.key}", 1, "no certificate"},
+		{"tls: {certFile: tls.crt, keyFile: external-id}", 1, "no private key"},
+		{"tls: {certFile: tls.crt, keyFile: old.key}", 1, "does not match"},
+		{"tls: {certFile: tls.crt, keyFile: '-----BEGIN " + secret + "'}", 1, "a file's content"},
+		{"tls: {certFile: tls.crt, keyFile: tls.key, clientCAFile: cut.crt}", 1, "cut short"},
+		{"store: postgres://u:" + secret + "@db/x", 1, "PostgreSQL is not supported"},
+		{"store: host=db password=" + secret, 1, "not supported"},
+		{"audit: ./broker.db", 1, "same file as store"},
+		{"resyncInterval: 60", 1, "a unit"},
+		{"resyncInterval: 99ms", 1, "at least 100ms"},
+		{"limits: {requestsPerSecond: NaN}", 1, "not a rate"},
+		{"limits: {requestBurst: 0}", 1, "not a count"},
+		{"limits: {queuedWrites: 1.5}", 1, "not a count"},
+		{"awsBudget:\n  writeBurst: 40", 2, "callBurst (40) must exceed writeBurst (40)"},
+		{"awsBudget: {callsPerSecond: 4}", 1, "callsPerSecond (4) must exceed writesPerSecond (4)"},
+	})
+}
+
+func TestFaultsOfAccounts(t *testing.T) {
+	const block = "accounts:\n- id: 222222222222\n  roleArn: arn:aws:iam::222222222222:role/r\n"
+	wantFaults(t, []fault{
+		{"accounts: [{id: 1122334455, " + role + "}]", 1, "12 digits"},
+		{account(""), 1, "needs a roleArn"},
+		{account("role: x"), 1, `did you mean "roleArn"`},
+		{account("roleArn: 'arn:aws:iam::222222222222:user/u'"), 1, "not an IAM role ARN"},
+		{account("roleArn: 'arn:aws:iam::{id}:role/r'"), 1, "not an IAM role ARN"},
+		{account("roleArn: 'arn:amazon:iam::222222222222:role/r'"), 1, "not a partition"},
+		{account("roleArn: 'arn:aws:iam::333333333333:role/r'"), 1, "role is in account 333333333333"},
+		{"accounts: [{id: '*', roleArn: 'arn:aws:iam::333333333333:role/r'}]", 1, "must be {account}"},
+		{"accounts: [{id: '*', useBrokerIdentity: true}]", 1, `cannot be used with id "*"`},
+		{account(role + ", useBrokerIdentity: true"), 1, "cannot be used with useBrokerIdentity"},
+		{account("externalId: " + secret + ", useBrokerIdentity: true"), 1, "cannot be used with useBrokerIdentity"},
+		{block + "- {id: 222222222222, " + role + "}", 4, "duplicate of line 2"},
+		{block + "- {id: 222222222222, useBrokerIdentity: true}", 4, "duplicate of line 2"},
+
+		{block + "  externalId:", 4, "has no value"},
+		{block + "  externalId: ''", 4, "is empty"},
+		{block + "  externalId: x", 4, "STS would refuse"},
+		{block + "  externalId: " + secret + " !", 4, "STS would refuse"},
+		{block + "  externalId: " + strings.Repeat(secret, 205), 4, "STS would refuse"},
+		{block + "  externalId: *" + secret, 4, "names no anchor"},
+		{block + "  externalID: " + secret, 4, `did you mean "externalId"`},
+		{block + "    externalId:" + secret, 3, "indentation of the next line"},
+		{block + "  externalIdFile: empty", 4, "is empty"},
+		{block + "  externalIdFile: two-lines", 4, "STS would refuse"},
+		{block + "  externalId: " + secret + "\n  externalIdFile: external-id", 5, "cannot be used with externalId"},
+		{account(role + ", externalId:" + secret), 1, "runs into its value"},
+		{account(role + ", externalId: ab," + secret), 1, "has a comma"},
+	})
+}
+
+func TestFaultsOfIdentities(t *testing.T) {
+	const url, oidc = "issuer: 'https://a.test'", "identities:\n  oidc:\n  - {name: a, audience: a, issuer: 'https://a.test'}\n"
+	const list = "identities:\n  tokens:\n"
+	faults := []fault{
+		{"identities: {oidc: [{name: a, " + url + "}]}", 1, `"audience" is missing`},
+		{"identities: {oidc: [{name: a, audience: '', " + url + "}]}", 1, "is empty"},
+		{"identities: {oidc: [{name: 'a:b', audience: a, " + url + "}]}", 1, "no colon"},
+		{issuer("issuer: 'http://a.test'"), 1, "not loopback"},
+		{issuer("issuer: a.test"), 1, "starts with https://"},
+		{issuer("issuer: 'https://a.test/.well-known/openid-configuration'"), 1, "iss claim alone"},
+		{issuer(url + ", jwksUrl: 'http://localhost.a.test'"), 1, "not loopback"},
+		{issuer(url + ", jwksUrl: 'https://u:" + secret + "@a.test'"), 1, "password"},
+		{issuer(url + ", jwksUrl: 'https://a.test', jwksFile: jwks.json"), 1, "cannot be used with jwksFile"},
+		{issuer(url + ", jwksFile: external-id"), 1, "not a JSON Web Key Set: line 1"},
+		{issuer(url + ", caFile: tls.key"), 1, "no certificate"},
+		{issuer(url + ", cidrs: []"), 1, "is empty"},
+		{issuer(url + ", cidrs: null"), 1, "has no value"},
+		{issuer(url + ", region: us-east-1"), 1, `unknown key "region"`},
+		{oidc + "  - {name: a, audience: b, " + url + "}", 4, "its own name"},
+		{oidc + "  - {name: b, audience: a, " + url + "}", 4, "another audience"},
+		{tokens("sha256: " + secret), 1, "64 hex digits"},
+		{tokens("sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"), 1, "empty text"},
+		{tokens("sha256: " + digest + ", notAfter: 01/02/2030"), 1, "not a time"},
+		{tokens("sha256: " + digest + ", notAfter: 0001-01-01"), 1, "not a time"},
+		{tokens("sha256: " + digest + ", notAfter: ~"), 1, "has no value"},
+		{list + "  - {name: a, sha256: " + digest + "}\n  - {name: b, sha256: " + digest + "}", 4, "make another token"},
+		{list + "  - {name: a, sha256: " + digest + "}\n  - {name: a, sha256: " + strings.Repeat("a", 64) + "}", 4, "its own name"},
+	}
+	for _, name := range []string{"token", "cert", "aws"} {
+		faults = append(faults, fault{"identities: {oidc: [{name: " + name + ", audience: a, " + url + "}]}", 1, "reserved"})
+	}
+	wantFaults(t, faults)
+}
+
+func TestFaultsOfGrants(t *testing.T) {
+	const sound = "grants:\n- &g {name: g, callers: ['*'], actions: [list], targetGroups: ['*']}\n"
+	wantFaults(t, []fault{
+		{"grants:", 1, "write [] to deny everything"},
+		{sound + "- *g", 2, "duplicate of line 2"},
+		{sound + "- {<<: *g, name: g}", 3, "duplicate of line 2"},
+		{sound + "- {<<: *g, name: 'a:b'}", 3, "no colon"},
+		{sound + "- {<<: *g, name: h, callers: []}", 3, "is empty"},
+		{sound + "- {<<: *g, name: h, callers: ['a:**']}", 3, "one * for each part"},
+		{sound + "- {<<: *g, name: h, actions: [deregister]}", 3, "not an action"},
+		{sound + "- {<<: *g, name: h, targetGroups: [shop-*]}", 3, "not a target group pattern"},
+		{grant("maxTTL: 5m"), 3, `unknown key "maxTTL"`},
+		{grant("port: [80]"), 3, `did you mean "ports"`},
+		{grant("ports: 80"), 3, "want a list"},
+		{grant("ports: [80, 0]"), 3, "grants[0].ports[1]"},
+		{grant("cidrs: [10.50.1.5/16]"), 3, "write 10.50.0.0/16"},
+		{grant("cidrs: ['::ffff:10.0.0.0/104']"), 3, "write 10.0.0.0/8"},
+		{grant("cidrs: ['fe80::1%eth0']"), 3, "not a CIDR"},
+		{grant("targetGroupTags: {team: '{Namespace}'}"), 3, "unknown placeholder"},
+		{grant("targetGroupTags: {team: {namespace}}"), 3, "put quotes"},
+		{grant("targetGroupTags: {'{namespace}': a}"), 3, "only a value"},
+		{grant("targetGroupTags: {a: b, a: c}"), 3, "duplicate key"},
+		{grant("requireSourceAddress: maybe"), 3, "neither true nor false"},
+	})
+}
+
+func TestNothingEmptyWidensAGrant(t *testing.T) {
+	for _, key := range []string{"ports", "cidrs", "targetGroupTags", "requireSourceAddress"} {
+		for _, empty := range []string{"", "null", "~", "''", "[]", "{}", "[null]", "['']", "[[]]", "{a: }", "{<<: {}}", "!!null x"} {
+			wantFault(t, complete(grant(key+": "+empty)), 3, "grants[0]."+key)
+		}
+	}
+}
+
+func TestAllFaultsAreReportedInOrder(t *testing.T) {
+	got := faultsOf(t, complete("plaintext: false\nlisten: x\n"+account(role+", extra: 1")+"\n"+grant("ports: [x]")))
+	equal(t, len(got), 4)
+	for i, line := range []int{1, 2, 3, 6}[:len(got)] {
+		equal(t, strings.Contains(got[i], fmt.Sprintf("broker.yaml:%d: ", line)), true)
+	}
+}
