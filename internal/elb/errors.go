@@ -17,6 +17,12 @@ func (c call) classify(reply awscall.Reply) *model.Failure {
 	case awscall.Refused:
 		f = c.refusal(reply)
 	case awscall.Denied:
+		if len(c.targets) == 1 && c.targets[0].ID.Type() == model.TypeLambda && strings.Contains(reply.Message, "permission to invoke") {
+			f.Kind = model.BadTarget
+			f.Err = model.Errorf(model.TargetRefused, "AWS refused this function in %s (%s). Give elasticloadbalancing.amazonaws.com "+
+				"lambda:InvokeFunction on it first, with `aws lambda add-permission`", c.group, reply.Detail())
+			break
+		}
 		f.Err = model.Errorf(model.RolePermissionDenied, "AWS denied %s:%s to %s in %s (%s). Allow that action on %s in its permission policy, "+
 			"and check for a service control policy or boundary that denies it", c.service, c.action, c.session.Identity(), c.lane, reply.Detail(), c.iamResource())
 	case awscall.BadCredentials:

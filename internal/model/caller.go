@@ -1,6 +1,7 @@
 package model
 
 import (
+	"crypto/rand"
 	"net/netip"
 	"strings"
 )
@@ -50,3 +51,6 @@ type RequestID string
 
 // AWSRequestID is the id under which AWS, and so CloudTrail, knows a call.
 type AWSRequestID string
+
+// NewRequestID returns an id that no other request has.
+func NewRequestID() RequestID { return RequestID(strings.ToLower(rand.Text()[:20])) }

@@ -59,7 +59,7 @@ func (id TargetID) Type() TargetType {
 		return TypeInstance
 	case !strings.HasPrefix(s, "arn:"):
 		return TypeIP
-	case strings.Contains(s, ":lambda:"):
+	case strings.Contains(s, ":function:"):
 		return TypeLambda
 	default:
 		return TypeALB

@@ -36,7 +36,7 @@ func Quote(s string) string { return strconv.Quote(Clip(s, 200)) }
 // Clip cuts s to about limit bytes of valid UTF-8, and marks the cut.
 func Clip(s string, limit int) string {
 	if len(s) <= limit {
-		return s
+		return strings.ToValidUTF8(s, "")
 	}
 	return strings.ToValidUTF8(s[:limit], "") + "..."
 }

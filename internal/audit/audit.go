@@ -1,0 +1,168 @@
+// Package audit writes the record: one JSON line for each change and each refusal.
+package audit
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Action is what was asked for or done.
+type Action string
+
+// The actions. Repair, Resume and Purge are the broker's own.
+const (
+	Register         Action = "register"
+	Deregister       Action = "deregister"
+	Evict            Action = "evict"
+	Restore          Action = "restore"
+	List             Action = "list"
+	ListTargetGroups Action = "list_target_groups"
+	WhoAmI           Action = "whoami"
+	// Repair puts back a claimed target that vanished from AWS.
+	Repair Action = "repair"
+	// Resume finishes a write that a restart or an outage cut short.
+	Resume Action = "resume"
+	// Purge removes a released target that an unanswered write put back.
+	Purge Action = "purge"
+)
+
+// Broker is the principal of the broker's own changes. A caller's always has a colon.
+const Broker model.Principal = "tgbroker"
+
+// Line is one entry. The fields without omitempty are always present.
+type Line struct {
+	Time         time.Time          `json:"time"`
+	RequestID    model.RequestID    `json:"request_id"`
+	Principal    model.Principal    `json:"principal"`
+	Pod          string             `json:"pod"`
+	PodUID       string             `json:"pod_uid,omitempty"`
+	Instance     string             `json:"instance,omitempty"`
+	Peer         string             `json:"peer"`
+	Action       Action             `json:"action"`
+	DryRun       bool               `json:"dry_run,omitempty"`
+	TargetGroup  string             `json:"target_group"`
+	Targets      []string           `json:"targets"`
+	Outcome      model.Outcome      `json:"outcome"`
+	Reason       model.Reason       `json:"reason"`
+	Error        string             `json:"error,omitempty"`
+	Note         string             `json:"note"`
+	Grant        string             `json:"grant"`
+	AWSRequestID model.AWSRequestID `json:"aws_request_id"`
+}
+
+// Observer is told of lines that could not be written.
+type Observer interface{ AuditFailed() }
+
+// Log is safe for concurrent use.
+type Log struct {
+	stdout   io.Writer
+	observer Observer
+	log      *slog.Logger
+
+	mu   sync.Mutex
+	file *os.File
+	// torn is true if the last write stopped in the middle of a line.
+	torn bool
+}
+
+// New returns a log that writes to stdout until Open names a file.
+func New(stdout io.Writer, observer Observer, log *slog.Logger) *Log {
+	return &Log{stdout: stdout, observer: observer, log: log}
+}
+
+// Open switches to the file at path, or to standard output if path is empty.
+// If it fails, lines go on to where they went before.
+func (l *Log) Open(path string) error {
+	var file *os.File
+	if path != "" {
+		var err error
+		if file, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
+			return fmt.Errorf("cannot open the audit log; check `audit` and the folder's permissions: %w", err)
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.file != nil {
+		if err := l.file.Close(); err != nil {
+			l.log.Error("could not close the audit log", "error", err)
+		}
+	}
+	l.file = file
+	return nil
+}
+
+// Close closes the file, if there is one.
+func (l *Log) Close() { _ = l.Open("") } // cannot fail without a path
+
+// Refusal records a request that failed as a whole.
+func (l *Log) Refusal(line Line, err *model.Error) {
+	line.Outcome, line.Reason, line.Error, line.AWSRequestID = model.Failed, err.Reason, err.Message, err.AWSRequestID
+	l.write(line)
+}
+
+// Results records what became of a request's targets. Those with the same fate share a line.
+func (l *Log) Results(request Line, results []model.Result) {
+	type fate struct {
+		outcome model.Outcome
+		reason  model.Reason
+		call    model.AWSRequestID
+	}
+	var lines []Line
+	index := map[fate]int{}
+	for _, result := range results {
+		line := request
+		line.Targets, line.Outcome, line.AWSRequestID = nil, result.Outcome, result.AWSRequestID
+		if result.Err != nil {
+			line.Reason, line.Error = result.Err.Reason, result.Err.Message
+		}
+		key := fate{line.Outcome, line.Reason, line.AWSRequestID}
+		if _, seen := index[key]; !seen {
+			index[key], lines = len(lines), append(lines, line)
+		}
+		lines[index[key]].Targets = append(lines[index[key]].Targets, result.Target.String())
+	}
+	for _, line := range lines {
+		l.write(line)
+	}
+}
+
+// write never fails the request: refusing to deregister because a disk is full
+// would be an outage. The line goes to the ordinary log instead.
+func (l *Log) write(line Line) {
+	line.Time = time.Now().UTC()
+	if line.Targets == nil {
+		line.Targets = []string{}
+	}
+	text, err := json.Marshal(line)
+	if err == nil {
+		err = l.append(text)
+	}
+	if err != nil {
+		l.observer.AuditFailed()
+		l.log.Error("could not write to the audit log", "error", err, "line", string(text))
+	}
+}
+
+func (l *Log) append(text []byte) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	out := l.stdout
+	if l.file != nil {
+		out = l.file
+	}
+	if l.torn {
+		text = append([]byte{'\n'}, text...)
+	}
+	n, err := out.Write(append(text, '\n'))
+	if n > 0 {
+		l.torn = err != nil
+	}
+	return err
+}

@@ -1,0 +1,139 @@
+package groups
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+const (
+	// nameMemory bounds how long a name leads to a deleted group that nothing has
+	// touched. What an ARN leads to never changes.
+	nameMemory = time.Minute
+	// tagMemory bounds how long a grant outlives the tag that it rests on.
+	tagMemory   = 30 * time.Second
+	tagsPerCall = 20
+)
+
+// Find returns the group, from memory if it can. The group may have been deleted since.
+func (d *Directory) Find(ctx context.Context, ref model.GroupRef) (model.Group, error) {
+	if group, ok := d.remembered(ref); ok {
+		return group, nil
+	}
+	return d.factReads.get(ctx, ref.Lane, ref, d.timedOut(model.GroupRef{Lane: ref.Lane}))
+}
+
+// FindAfresh is like Find, but always asks AWS.
+func (d *Directory) FindAfresh(ctx context.Context, ref model.GroupRef) (model.Group, error) {
+	d.facts.Remove(ref)
+	return d.Find(ctx, ref)
+}
+
+func (d *Directory) remembered(ref model.GroupRef) (model.Group, bool) {
+	known, ok := d.facts.Get(ref)
+	return known.value, ok && (!ref.ByName() || time.Since(known.at) < nameMemory)
+}
+
+func (d *Directory) remember(group model.Group, at time.Time) {
+	d.facts.Add(group.ARN, dated[model.Group]{group, at})
+	d.facts.Add(group.ARN.WithoutID(), dated[model.Group]{group, at})
+}
+
+// readFacts lists the whole lane when several groups are wanted: that is one
+// call for up to 400, and an unknown group does not spoil it for the others.
+func (d *Directory) readFacts(ctx context.Context, key model.Lane, refs []model.GroupRef) map[model.GroupRef]answer[model.Group] {
+	answers := make(map[model.GroupRef]answer[model.Group], len(refs))
+	refs = slices.DeleteFunc(refs, func(ref model.GroupRef) bool {
+		group, ok := d.remembered(ref)
+		answers[ref] = answer[model.Group]{value: group}
+		return ok
+	})
+	switch len(refs) {
+	case 0:
+	case 1:
+		var facts model.GroupFacts
+		at := time.Now()
+		err := d.lanes.Read(ctx, model.GroupRef{Lane: key}, func(ctx context.Context) (err error) {
+			facts, err = d.aws.Group(ctx, refs[0])
+			return err
+		})
+		if err == nil {
+			d.remember(facts.Group, at)
+		}
+		answers[refs[0]] = answer[model.Group]{facts.Group, err}
+	default:
+		listing, err := d.readListing(ctx, key)
+		for _, ref := range refs {
+			switch i := slices.IndexFunc(listing, func(g model.GroupFacts) bool { return g.ARN == ref || g.ARN.WithoutID() == ref }); {
+			case err != nil:
+				answers[ref] = answer[model.Group]{err: err}
+			case i < 0:
+				answers[ref] = answer[model.Group]{err: model.GroupNotFound(ref)}
+			default:
+				answers[ref] = answer[model.Group]{value: listing[i].Group}
+			}
+		}
+	}
+	return answers
+}
+
+// All returns every group of the lane, as AWS has them now. The slice is shared.
+func (d *Directory) All(ctx context.Context, key model.Lane) ([]model.GroupFacts, error) {
+	return d.listingReads.get(ctx, key, key, d.timedOut(model.GroupRef{Lane: key}))
+}
+
+func (d *Directory) readListing(ctx context.Context, key model.Lane) ([]model.GroupFacts, error) {
+	var listing []model.GroupFacts
+	at := time.Now()
+	for marker, more := "", true; more; more = marker != "" {
+		err := d.lanes.Read(ctx, model.GroupRef{Lane: key}, func(ctx context.Context) error {
+			page, next, err := d.aws.Groups(ctx, key, marker)
+			if err == nil {
+				listing, marker = append(listing, page...), next
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, facts := range listing {
+		d.remember(facts.Group, at)
+	}
+	return listing, nil
+}
+
+// Tags returns the group's tags, as they were at most tagMemory ago. The map is shared.
+func (d *Directory) Tags(ctx context.Context, group model.GroupRef) (model.Tags, error) {
+	if known, ok := d.tags.Get(group); ok && time.Since(known.at) < tagMemory {
+		return known.value, nil
+	}
+	return d.tagReads.get(ctx, group.Lane, group, d.timedOut(model.GroupRef{Lane: group.Lane}))
+}
+
+func (d *Directory) readTags(ctx context.Context, key model.Lane, groups []model.GroupRef) map[model.GroupRef]answer[model.Tags] {
+	answers := make(map[model.GroupRef]answer[model.Tags], len(groups))
+	for chunks := slices.Collect(slices.Chunk(groups, tagsPerCall)); len(chunks) > 0; chunks = chunks[1:] {
+		chunk, at := chunks[0], time.Now()
+		var tags map[model.GroupRef]model.Tags
+		err := d.lanes.Read(ctx, model.GroupRef{Lane: key}, func(ctx context.Context) (err error) {
+			tags, err = d.aws.Tags(ctx, chunk)
+			return err
+		})
+		if model.IsGroupGone(err) && len(chunk) > 1 {
+			chunks = append(chunks, chunk[:len(chunk)/2], chunk[len(chunk)/2:])
+			continue
+		}
+		for _, group := range chunk {
+			answers[group] = answer[model.Tags]{tags[group], err}
+			if err == nil {
+				d.tags.Add(group, dated[model.Tags]{tags[group], at})
+			} else if model.IsGroupGone(err) {
+				d.forget(group)
+			}
+		}
+	}
+	return answers
+}

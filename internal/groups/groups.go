@@ -1,0 +1,149 @@
+// Package groups is the broker's picture of AWS's target groups: their facts,
+// tags, health and zones.
+//
+// Every read is shared: however many callers ask, one call is in flight, on its
+// own deadline. Writes pass through here too, so that the picture shows them at
+// once although AWS's reads lag.
+package groups
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/tgbroker/tgbroker/internal/lane"
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+const (
+	maxCachedGroups = 50_000
+	maxCachedVPCs   = 4096
+)
+
+// AWS is the calls that this package makes. Each is one request.
+type AWS interface {
+	Group(ctx context.Context, group model.GroupRef) (model.GroupFacts, error)
+	Groups(ctx context.Context, lane model.Lane, marker string) (page []model.GroupFacts, next string, err error)
+	Tags(ctx context.Context, groups []model.GroupRef) (map[model.GroupRef]model.Tags, error)
+	Health(ctx context.Context, group model.GroupRef) ([]model.TargetHealth, error)
+	Subnets(ctx context.Context, lane model.Lane, vpc model.VPCID, token string) (page []netip.Prefix, next string, err error)
+	Write(ctx context.Context, group model.GroupRef, kind model.WriteKind, targets []model.TargetSpec) (model.AWSRequestID, error)
+}
+
+// Directory reads groups and writes to them. It is safe for concurrent use.
+type Directory struct {
+	aws   AWS
+	lanes *lane.Lanes
+	log   *slog.Logger
+
+	background *background
+
+	// facts is keyed both by ARN and by name.
+	facts        *lru.Cache[model.GroupRef, dated[model.Group]]
+	factReads    *sharedReads[model.Lane, model.GroupRef, model.Group]
+	listingReads *sharedReads[model.Lane, model.Lane, []model.GroupFacts]
+	tags         *lru.Cache[model.GroupRef, dated[model.Tags]]
+	tagReads     *sharedReads[model.Lane, model.GroupRef, model.Tags]
+	health       *lru.Cache[model.GroupRef, *groupHealth]
+	healthReads  *sharedReads[model.GroupRef, model.GroupRef, *reading]
+	vpcs         *lru.Cache[vpcKey, *vpc]
+}
+
+// dated is a value with the time at which its read began.
+type dated[V any] struct {
+	value V
+	at    time.Time
+}
+
+// New returns a directory that works until Close.
+func New(aws AWS, lanes *lane.Lanes, log *slog.Logger) *Directory {
+	d := &Directory{
+		aws: aws, lanes: lanes, log: log, background: newBackground(),
+		facts:  newCache[model.GroupRef, dated[model.Group]](2 * maxCachedGroups),
+		tags:   newCache[model.GroupRef, dated[model.Tags]](maxCachedGroups),
+		health: newCache[model.GroupRef, *groupHealth](maxCachedGroups),
+		vpcs:   newCache[vpcKey, *vpc](maxCachedVPCs),
+	}
+	d.factReads = newSharedReads(d.background, d.readFacts)
+	d.listingReads = newSharedReads(d.background, single(d.readListing))
+	d.tagReads = newSharedReads(d.background, d.readTags)
+	d.healthReads = newSharedReads(d.background, single(d.readHealth))
+	return d
+}
+
+// Close cuts off the reads in flight and waits for them.
+func (d *Directory) Close() { d.background.close() }
+
+// forget drops all that is known of a group that AWS no longer has, so that
+// its name leads to its successor.
+func (d *Directory) forget(group model.GroupRef) {
+	d.facts.Remove(group)
+	if named, ok := d.facts.Peek(group.WithoutID()); ok && named.value.ARN == group {
+		d.facts.Remove(group.WithoutID())
+	}
+	d.tags.Remove(group)
+	d.health.Remove(group)
+}
+
+// timedOut returns what to tell a caller whose time ran out while it waited for a shared read.
+func (d *Directory) timedOut(about model.GroupRef) func() error {
+	since := time.Now()
+	return func() error {
+		if stalled := d.lanes.Stalled(about, since); stalled != nil {
+			return stalled
+		}
+		return lane.ReadTimedOut(about.Lane)
+	}
+}
+
+func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
+	cache, _ := lru.New[K, V](size) // fails only for a size below 1
+	return cache
+}
+
+func getOrAdd[K comparable, V any](cache *lru.Cache[K, *V], key K) *V {
+	if value, ok := cache.Get(key); ok {
+		return value
+	}
+	value := new(V)
+	if earlier, ok, _ := cache.PeekOrAdd(key, value); ok {
+		return earlier
+	}
+	return value
+}
+
+// background runs work that outlives the caller who started it.
+type background struct {
+	ctx  context.Context
+	stop context.CancelFunc
+	mu   sync.Mutex
+	work sync.WaitGroup
+}
+
+func newBackground() *background {
+	b := &background{}
+	b.ctx, b.stop = context.WithCancel(context.Background())
+	return b
+}
+
+// run starts work. After close, its context has ended already.
+func (b *background) run(work func(context.Context)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.ctx.Err() != nil {
+		go work(b.ctx)
+		return
+	}
+	b.work.Go(func() { work(b.ctx) })
+}
+
+func (b *background) close() {
+	b.mu.Lock()
+	b.stop()
+	b.mu.Unlock()
+	b.work.Wait()
+}

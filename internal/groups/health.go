@@ -1,0 +1,145 @@
+package groups
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// readLag is how long AWS's reads are allowed to miss a write.
+const readLag = 30 * time.Second
+
+var (
+	justAdded   = model.Health{State: model.StateInitial, Reason: model.ReasonRegistering, Description: "Target registration is in progress"}
+	justRemoved = model.Health{State: model.StateDraining, Reason: model.ReasonDeregistering, Description: "Target deregistration is in progress"}
+)
+
+// reading is one answer to DescribeTargetHealth. It is never modified.
+type reading struct {
+	targets map[model.Target]model.TargetHealth
+	began   time.Time
+}
+
+// groupHealth is the latest reading, and the writes that no reading has shown yet.
+type groupHealth struct {
+	mu       sync.Mutex
+	latest   *reading
+	unseen   map[model.Target]dated[model.TargetHealth]
+	prunedAt time.Time
+}
+
+// View is a group's targets as AWS last described them, corrected by the
+// broker's own writes since. It is never modified.
+type View struct {
+	// ReadAt is when the read began.
+	ReadAt time.Time
+	// Targets includes draining ones.
+	Targets map[model.Target]model.TargetHealth
+	read    map[model.Target]model.TargetHealth
+}
+
+// Has reports whether the target is registered.
+func (v View) Has(target model.Target) bool { return v.Targets[target].Registered() }
+
+// ReadHad reports whether AWS itself showed the target as registered.
+func (v View) ReadHad(target model.Target) bool { return v.read[target].Registered() }
+
+// Health returns a view from a read that is in flight or began less than maxAge ago.
+func (d *Directory) Health(ctx context.Context, group model.GroupRef, maxAge time.Duration) (View, error) {
+	h := getOrAdd(d.health, group)
+	h.mu.Lock()
+	latest := h.latest
+	h.mu.Unlock()
+	if latest == nil || time.Since(latest.began) >= maxAge {
+		var err error
+		if latest, err = d.healthReads.get(ctx, group, group, d.timedOut(group)); err != nil {
+			return View{}, err
+		}
+	}
+	return h.view(latest), nil
+}
+
+// Survey is like Health, for background work: it waits for the lane's spare tokens.
+func (d *Directory) Survey(ctx context.Context, group model.GroupRef) (view View, err error) {
+	err = d.lanes.WhenSpare(ctx, group.Lane, func() (err error) {
+		view, err = d.Health(ctx, group, 0)
+		return err
+	})
+	return view, err
+}
+
+func (d *Directory) readHealth(ctx context.Context, group model.GroupRef) (*reading, error) {
+	r := &reading{}
+	err := d.lanes.Read(ctx, group, func(ctx context.Context) error {
+		r.began = time.Now()
+		targets, err := d.aws.Health(ctx, group)
+		r.targets = make(map[model.Target]model.TargetHealth, len(targets))
+		for _, target := range targets {
+			if target.Reason != model.ReasonNotRegistered && !r.targets[target.Target].Registered() {
+				r.targets[target.Target] = target
+			}
+		}
+		return err
+	})
+	if err != nil {
+		if model.IsGroupGone(err) {
+			d.forget(group)
+		}
+		return nil, err
+	}
+	getOrAdd(d.health, group).read(r)
+	return r, nil
+}
+
+func (h *groupHealth) read(r *reading) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.latest = r
+	maps.DeleteFunc(h.unseen, func(target model.Target, write dated[model.TargetHealth]) bool {
+		shown := !r.began.Before(write.at) && r.targets[target].Registered() == write.value.Registered()
+		return shown || r.began.Sub(write.at) >= readLag
+	})
+}
+
+func (h *groupHealth) wrote(kind model.WriteKind, targets []model.TargetSpec) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now := time.Now()
+	if h.unseen == nil {
+		h.unseen = map[model.Target]dated[model.TargetHealth]{}
+	}
+	// Reads prune too, but a group whose reads fail must not grow for ever.
+	if now.Sub(h.prunedAt) >= readLag {
+		h.prunedAt = now
+		maps.DeleteFunc(h.unseen, func(_ model.Target, write dated[model.TargetHealth]) bool { return now.Sub(write.at) >= 2*readLag })
+	}
+	health := justAdded
+	if kind == model.Remove {
+		health = justRemoved
+	}
+	for _, target := range targets {
+		h.unseen[target.Target] = dated[model.TargetHealth]{model.TargetHealth{TargetSpec: target, Health: health}, now}
+	}
+}
+
+// view corrects r, or a reading that has come in since, by the unseen writes.
+func (h *groupHealth) view(r *reading) View {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.latest != nil && !h.latest.began.Before(r.began) {
+		r = h.latest
+	}
+	view := View{ReadAt: r.began, Targets: r.targets, read: r.targets}
+	if len(h.unseen) > 0 {
+		view.Targets = maps.Clone(r.targets)
+	}
+	for target, write := range h.unseen {
+		if r.targets[target].Registered() != write.value.Registered() {
+			view.Targets[target] = write.value
+		}
+	}
+	return view
+}

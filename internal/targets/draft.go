@@ -1,0 +1,83 @@
+package targets
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/tgbroker/tgbroker/internal/audit"
+	"github.com/tgbroker/tgbroker/internal/lane"
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// claimOf returns the holder's claim, to be changed in place, or nil.
+func (d *draft) claimOf(holder model.Holder) *model.Claim {
+	if i := slices.IndexFunc(d.Claims, func(c model.Claim) bool { return c.Holder() == holder }); i >= 0 {
+		return &d.Claims[i]
+	}
+	return nil
+}
+
+func (d *draft) dropClaims(matches func(model.Claim) bool) {
+	d.Claims = slices.DeleteFunc(d.Claims, matches)
+}
+
+func (d *draft) dropClaimOf(holder model.Holder) {
+	d.dropClaims(func(c model.Claim) bool { return c.Holder() == holder })
+}
+
+func isPending(c model.Claim) bool   { return c.State == model.ClaimPending && !c.Evicted() }
+func isHeld(c model.Claim) bool      { return c.State == model.ClaimHeld && !c.Evicted() }
+func isReleasing(c model.Claim) bool { return c.State == model.ClaimReleasing }
+
+func (d *draft) answer(w *waiter, outcome model.Outcome) {
+	d.answers = append(d.answers, answer{w, model.Result{Target: w.target, Outcome: outcome}})
+}
+
+func (d *draft) fail(w *waiter, err *model.Error) {
+	d.answers = append(d.answers, answer{w, model.FailedResult(w.target, err)})
+}
+
+// await makes the waiter's request depend on a write of that kind.
+func (d *draft) await(w *waiter, kind model.WriteKind) {
+	d.send(kind, w.request.holder(), "")
+	d.waiters = append(d.waiters, w)
+}
+
+// send makes sure that a write of that kind is under way. One of the other kind
+// is overtaken, and its waiters are told.
+func (d *draft) send(kind model.WriteKind, caller model.Holder, cause audit.Action) {
+	if d.write != nil && d.write.Kind == kind {
+		return
+	}
+	for _, w := range d.waiters {
+		d.overtake(w)
+	}
+	d.waiters = nil
+	spec := model.TargetSpec{Target: d.Target, Placement: d.Asked}
+	if kind == model.Add {
+		d.Writing = true
+	} else if d.Accepted != (model.Placement{}) {
+		spec.Placement = d.Accepted
+	}
+	d.write = &write{Write: lane.Write{Kind: kind, Spec: spec, Caller: caller, Present: d.Placed}, cause: cause}
+}
+
+// overtake answers a waiter whose wish a later request has reversed.
+func (d *draft) overtake(w *waiter) {
+	claim := d.claimOf(w.request.holder())
+	switch {
+	case d.write.Kind == model.Add && claim != nil && claim.Evicted():
+		d.fail(w, evictedError(d.Target, claim.Eviction))
+	case d.write.Kind == model.Remove && !w.evicting && claim == nil:
+		d.answer(w, model.StillClaimed)
+	default:
+		d.fail(w, model.Errorf(model.OutcomeUnknown, "a later request for %s overtook this one before AWS had answered it. "+
+			"`broker list` shows who holds the target; retry if this is still wanted", d.Target))
+	}
+}
+
+func evictedError(target model.Target, eviction model.Eviction) *model.Error {
+	return model.Errorf(model.ClaimEvicted, "%s was evicted by %s, with the note %s, and its holder cannot put it back. "+
+		"An operator can end the eviction with `broker restore`; it also ends when the holder deregisters",
+		target, model.Clip(string(eviction.By), 300), strconv.Quote(eviction.Note))
+}

@@ -1,0 +1,64 @@
+package targets
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// step is the next thing that the broker must do by itself about a target.
+type step int
+
+const (
+	rest step = iota
+	// finishAdd and finishRemove complete a request that was cut short.
+	finishAdd
+	finishRemove
+	// repair puts back a claimed target that has vanished.
+	repair
+	// purge removes a released target that an unanswered write put back.
+	purge
+	// confirm accepts a read as proof that an unanswered registration landed.
+	confirm
+	// endDoubt stops expecting an unanswered write to land.
+	endDoubt
+)
+
+// observation is what a read, begun after the record last changed, says of a target.
+type observation struct {
+	at time.Time
+	// shown is AWS's own word. registered also counts the broker's writes that reads may still miss.
+	shown, registered bool
+	// groupGone means that AWS has no such group any more.
+	groupGone bool
+}
+
+// owed returns what AWS must be told whatever it shows.
+func owed(r model.Record) step {
+	switch live := r.Live(); {
+	case live && (!r.Placed || slices.ContainsFunc(r.Claims, isPending)):
+		return finishAdd
+	case !live && (r.Placed || slices.ContainsFunc(r.Claims, isReleasing)):
+		return finishRemove
+	default:
+		return rest
+	}
+}
+
+// plan returns what a read calls for. It never touches a target that has no record.
+func plan(r model.Record, seen observation) step {
+	inDoubt := !r.DoubtUntil.IsZero()
+	switch {
+	case inDoubt && !r.Live() && seen.shown && owed(r) == rest:
+		return purge
+	case inDoubt && seen.at.After(r.DoubtUntil) && owed(r) == finishAdd && seen.shown:
+		return confirm
+	case r.Live() && owed(r) == rest && !seen.registered && !seen.groupGone:
+		return repair
+	case inDoubt && seen.at.After(r.DoubtUntil):
+		return endDoubt
+	default:
+		return rest
+	}
+}

@@ -1,0 +1,70 @@
+package targets
+
+import (
+	"slices"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Known returns the groups with records that the reference can mean. A name can
+// mean several, if its group was deleted and created again.
+func (m *Manager) Known(ref model.GroupRef) (known []model.Group) {
+	for _, g := range m.matching(ref) {
+		known = append(known, g.Group)
+	}
+	return known
+}
+
+// Records returns the group's records. Their claims are shared, and must not be modified.
+func (m *Manager) Records(arn model.GroupRef) map[model.Target]model.Record {
+	records := map[model.Target]model.Record{}
+	for _, g := range m.matching(arn) {
+		for _, e := range g.snapshot() {
+			records[e.Target] = e.Record
+		}
+	}
+	return records
+}
+
+// Record is like Records, for one target. It is zero if there is none.
+func (m *Manager) Record(arn model.GroupRef, target model.Target) (record model.Record) {
+	for _, g := range m.matching(arn) {
+		g.mu.Lock()
+		if e := g.entries[target]; e != nil {
+			record = e.Record
+		}
+		g.mu.Unlock()
+	}
+	return record
+}
+
+// Holds reports whether the holder has a claim in the record.
+func Holds(record model.Record, holder model.Holder) bool {
+	return slices.ContainsFunc(record.Claims, func(c model.Claim) bool { return c.Holder() == holder })
+}
+
+// Census counts the claims in each state, with the evicted ones apart.
+type Census struct {
+	Pending, Held, Releasing, Evicted int
+}
+
+// Census counts all claims.
+func (m *Manager) Census() (census Census) {
+	for _, g := range m.all() {
+		for _, e := range g.snapshot() {
+			for _, claim := range e.Claims {
+				switch {
+				case claim.Evicted():
+					census.Evicted++
+				case claim.State == model.ClaimPending:
+					census.Pending++
+				case claim.State == model.ClaimReleasing:
+					census.Releasing++
+				default:
+					census.Held++
+				}
+			}
+		}
+	}
+	return census
+}

@@ -1,0 +1,51 @@
+package targets
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Register claims the targets and has AWS register them. It asks AWS even for a
+// target that is held already, since that may have drifted.
+func (m *Manager) Register(ctx context.Context, req *Request) ([]model.Result, error) {
+	if err := m.deps.Lanes.Admit(req.Group.ARN.Lane, len(req.Targets)); err != nil {
+		return nil, err
+	}
+	return m.run(ctx, req, operation{
+		// A registration under way can be shared only if it says the same.
+		ready: func(e *entry, target model.TargetSpec) bool {
+			return e.write == nil || e.write.Kind == model.Remove || e.write.Spec == target
+		},
+		change: register,
+	}), nil
+}
+
+func register(d *draft, w *waiter) {
+	req, holder := w.request, w.request.holder()
+	d.dropClaims(isReleasing)
+	claim := d.claimOf(holder)
+	if claim != nil && claim.Evicted() {
+		d.Claims = d.before.Claims
+		d.fail(w, evictedError(d.Target, claim.Eviction))
+		return
+	}
+	isNew, asked := claim == nil, d.Asked
+	if isNew {
+		d.Claims = append(d.Claims, model.Claim{Caller: req.Caller, Instance: req.Instance, State: model.ClaimPending, Created: d.now, Note: req.Note})
+	}
+	d.Asked = w.target.Placement
+	w.undo = func(d *draft) {
+		d.Asked = asked
+		if isNew {
+			d.dropClaimOf(holder)
+		}
+	}
+	w.accept = func(d *draft) {
+		if claim := d.claimOf(holder); claim != nil {
+			claim.Caller, claim.Note = req.Caller, cmp.Or(req.Note, claim.Note)
+		}
+	}
+	d.await(w, model.Add)
+}
