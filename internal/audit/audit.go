@@ -107,9 +107,11 @@ func (l *Log) Refusal(line Line, err *model.Error) {
 	l.write(line)
 }
 
-// Results records what became of a request's targets. Those with the same fate share a line.
-func (l *Log) Results(request Line, results []model.Result) {
+// Results records what became of a request's targets, under the grant that
+// covered each, if any. Those with the same fate share a line.
+func (l *Log) Results(request Line, results []model.Result, grants map[model.Target]string) {
 	type fate struct {
+		grant   string
 		outcome model.Outcome
 		reason  model.Reason
 		call    model.AWSRequestID
@@ -119,10 +121,11 @@ func (l *Log) Results(request Line, results []model.Result) {
 	for _, result := range results {
 		line := request
 		line.Targets, line.Outcome, line.AWSRequestID = nil, result.Outcome, result.AWSRequestID
+		line.Grant = grants[result.Target.Target]
 		if result.Err != nil {
 			line.Reason, line.Error = result.Err.Reason, result.Err.Message
 		}
-		key := fate{line.Outcome, line.Reason, line.AWSRequestID}
+		key := fate{line.Grant, line.Outcome, line.Reason, line.AWSRequestID}
 		if _, seen := index[key]; !seen {
 			index[key], lines = len(lines), append(lines, line)
 		}

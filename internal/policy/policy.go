@@ -77,7 +77,7 @@ func (s Scope) On(group model.GroupRef, tags model.Tags) Scope {
 // NeedsTags reports whether the group's tags could change the answer of On and
 // Check for these targets.
 func (s Scope) NeedsTags(group model.GroupRef, targets []model.Target) bool {
-	if _, err := s.On(group, nil).Check(targets); err == nil {
+	if s.On(group, nil).Allows(targets...) {
 		return false
 	}
 	return slices.ContainsFunc(s.matching(group).grants, func(g *Grant) bool { return len(g.TargetGroupTags) > 0 })
@@ -125,4 +125,11 @@ func (s Scope) deny(object, why string) error {
 	return model.Errorf(model.PolicyDenied, "%s may not %s%s %s: %s. "+
 		"`broker whoami` shows its grants; the broker's operators can add one",
 		model.Clip(string(s.caller.Principal), 300), s.action, object, s.subject, why)
+}
+
+// Allows reports whether Check would pass.
+func (s Scope) Allows(targets ...model.Target) bool {
+	return len(s.grants) > 0 && !slices.ContainsFunc(targets, func(target model.Target) bool {
+		return !slices.ContainsFunc(s.grants, func(g *Grant) bool { return g.objection(s.caller, s.issuerCIDRs, target) == "" })
+	})
 }

@@ -161,11 +161,11 @@ func (m *Manager) deliver(g *group, drafts []*draft) {
 		}
 	}
 	for request, results := range late {
-		m.deps.Audit.Results(request.Audit, results)
+		m.deps.Audit.Results(request.Audit, results, request.Grants)
 	}
 	for cause, results := range own {
 		line := audit.Line{RequestID: model.NewRequestID(), Principal: audit.Broker, Action: cause, TargetGroup: g.ARN.String(), Note: ownNotes[cause]}
-		m.deps.Audit.Results(line, results)
+		m.deps.Audit.Results(line, results, nil)
 		if cause == audit.Repair {
 			for _, result := range results {
 				m.deps.Observer.DriftRepair(result.Err == nil)

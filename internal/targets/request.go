@@ -22,6 +22,8 @@ type Request struct {
 	// Audit is the line on which outcomes are recorded if they come after the
 	// caller's time has run out. The others are for the caller to record.
 	Audit audit.Line
+	// Grants names, for that line, the grant that covers each target.
+	Grants map[model.Target]string
 }
 
 func (r *Request) holder() model.Holder { return r.Caller.Holder(r.Instance) }
@@ -76,7 +78,9 @@ func (m *Manager) run(ctx context.Context, req *Request, op operation) []model.R
 	defer m.release(g)
 	waiters := make([]*waiter, len(req.Targets))
 	e := edit{
-		ready:   func(i int, e *entry) bool { return len(e.waiters) < maxWaiters && (op.ready == nil || op.ready(e, req.Targets[i])) },
+		ready: func(i int, e *entry) bool {
+			return len(e.waiters) < maxWaiters && (op.ready == nil || op.ready(e, req.Targets[i]))
+		},
 		change:  func(i int, d *draft) { op.change(d, waiters[i]) },
 		unsaved: func(i int, d *draft, err error) { d.fail(waiters[i], model.AsError(err)) },
 	}

@@ -1,0 +1,242 @@
+// Package app wires the broker together, reloads it and shuts it down. The
+// serve and dev commands and the tests all start it here.
+package app
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+
+	"github.com/tgbroker/tgbroker/internal/assume"
+	"github.com/tgbroker/tgbroker/internal/audit"
+	"github.com/tgbroker/tgbroker/internal/authn"
+	"github.com/tgbroker/tgbroker/internal/awscall"
+	"github.com/tgbroker/tgbroker/internal/config"
+	"github.com/tgbroker/tgbroker/internal/elb"
+	"github.com/tgbroker/tgbroker/internal/groups"
+	"github.com/tgbroker/tgbroker/internal/lane"
+	"github.com/tgbroker/tgbroker/internal/metrics"
+	"github.com/tgbroker/tgbroker/internal/server"
+	"github.com/tgbroker/tgbroker/internal/service"
+	"github.com/tgbroker/tgbroker/internal/store"
+	"github.com/tgbroker/tgbroker/internal/targets"
+)
+
+// shutdownGrace fits within Kubernetes' default 30 s.
+const shutdownGrace = 15 * time.Second
+
+// Options are a broker's ties to its process.
+type Options struct {
+	ConfigPath string
+	Log        *slog.Logger
+	// Stdout takes the audit lines unless the configuration names a file.
+	Stdout  io.Writer
+	Version string
+	// Reload, which may be nil, asks for a reload even if nothing has changed.
+	Reload <-chan os.Signal
+
+	// AWS, if set, replaces the SDK's settings from the environment.
+	AWS *aws.Config
+	// Listen and Dial, if set, replace the network.
+	Listen func(network, address string) (net.Listener, error)
+	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Broker is a running broker.
+type Broker struct {
+	// Addr and AdminAddr are where it listens.
+	Addr, AdminAddr net.Addr
+
+	options Options
+	log     *slog.Logger
+	// started is the configuration whose addresses and store are in use.
+	started     *config.Config
+	certificate atomic.Pointer[tls.Certificate]
+	stopping    atomic.Bool
+
+	metrics     *metrics.Metrics
+	audit       *audit.Log
+	verifier    *authn.Verifier
+	credentials *assume.Cache
+	lanes       *lane.Lanes
+	access      *service.Access
+	claims      *targets.Manager
+	server      *server.Server
+
+	// closers run in reverse order.
+	closers   []func()
+	closeOnce sync.Once
+	// failed gets the error of a listener that has stopped by itself.
+	failed chan error
+}
+
+// Serve runs a broker until ctx ends, then stops it gracefully.
+func Serve(ctx context.Context, options Options) error {
+	b, err := Start(ctx, options)
+	if err != nil {
+		return err
+	}
+	return b.run(ctx)
+}
+
+func (b *Broker) run(ctx context.Context) error {
+	defer b.Close()
+	select {
+	case <-ctx.Done():
+		b.log.Info("stopping")
+		return nil
+	case err := <-b.failed:
+		return err
+	}
+}
+
+// Start returns a broker that serves until Close. ctx bounds only the start.
+func Start(ctx context.Context, options Options) (*Broker, error) {
+	cfg, err := config.Load(options.ConfigPath)
+	if err != nil {
+		return nil, err
+	}
+	if options.Listen == nil {
+		options.Listen = net.Listen
+	}
+	b := &Broker{options: options, log: options.Log, started: cfg, metrics: metrics.New(options.Version), failed: make(chan error, 2)}
+	if err := b.start(ctx, cfg); err != nil {
+		b.Close()
+		return nil, err
+	}
+	b.log.Info("serving", "version", options.Version, "listen", b.Addr.String(), "admin_listen", b.AdminAddr.String(), "tls", cfg.Certificate != nil)
+	return b, nil
+}
+
+// Close stops the broker gracefully. Work that it leaves unfinished is in the store.
+func (b *Broker) Close() {
+	b.closeOnce.Do(func() {
+		b.stopping.Store(true)
+		for _, closer := range slices.Backward(b.closers) {
+			closer()
+		}
+	})
+}
+
+func (b *Broker) onClose(closer func()) { b.closers = append(b.closers, closer) }
+
+// start takes everything that can be refused before it acts on any stored claim.
+func (b *Broker) start(ctx context.Context, cfg *config.Config) error {
+	awsConfig, err := b.awsConfig(ctx)
+	if err != nil {
+		return err
+	}
+	db, err := store.Open(ctx, cfg.StorePath)
+	if err != nil {
+		return err
+	}
+	b.onClose(func() {
+		if err := db.Close(); err != nil {
+			b.log.Error("could not close the store", "error", err)
+		}
+	})
+	b.audit = audit.New(b.options.Stdout, b.metrics, b.log)
+	if err := b.audit.Open(cfg.AuditPath); err != nil {
+		return err
+	}
+	b.onClose(b.audit.Close)
+	api, err := b.listen("listen", cfg.Listen)
+	if err != nil {
+		return err
+	}
+	admin, err := b.listen("adminListen", cfg.AdminListen)
+	if err != nil {
+		return err
+	}
+	b.Addr, b.AdminAddr = api.Addr(), admin.Addr()
+	if err := b.assemble(ctx, cfg, awsConfig, db); err != nil {
+		return err
+	}
+	b.serveAdmin(admin)
+	b.serveAPI(api)
+	b.watchConfig(cfg.Fingerprint)
+	return nil
+}
+
+func (b *Broker) awsConfig(ctx context.Context) (aws.Config, error) {
+	if b.options.AWS != nil {
+		return *b.options.AWS, nil
+	}
+	cfg, err := awsconfig.LoadDefaultConfig(ctx)
+	if err != nil {
+		return cfg, fmt.Errorf("cannot read the broker's AWS settings; check the AWS_* variables and the files that they name: %w", err)
+	}
+	return cfg, nil
+}
+
+func (b *Broker) listen(key, address string) (net.Listener, error) {
+	listener, err := b.options.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s; stop what is using it, or change `%s`: %w", address, key, err)
+	}
+	b.onClose(func() { _ = listener.Close() }) // Its server has usually closed it already.
+	return listener, nil
+}
+
+func (b *Broker) assemble(ctx context.Context, cfg *config.Config, awsConfig aws.Config, db targets.Store) (err error) {
+	awsConfig, closeIdle := awscall.Prepare(awsConfig, b.options.Dial)
+	b.onClose(closeIdle)
+	b.verifier = authn.New(authn.Options{Dial: b.options.Dial, Log: b.log})
+	b.onClose(b.verifier.Close)
+	b.credentials = assume.New(awsConfig, b.metrics, b.log)
+	b.onClose(b.credentials.Close)
+	b.lanes = lane.New(laneSettings(cfg), b.credentials, b.metrics, b.log)
+	directory := groups.New(elb.New(awsConfig, b.credentials, b.metrics, b.log), b.lanes, b.log)
+	b.access = service.NewAccess(b.credentials, directory)
+	b.applyAccess(cfg)
+
+	b.claims, err = targets.Start(ctx, targets.Deps{
+		Store: db, Lanes: b.lanes, Directory: directory, Authorizer: b.access, Audit: b.audit, Observer: b.metrics, Log: b.log,
+	}, cfg.ResyncInterval)
+	if err != nil {
+		return err
+	}
+	// Writes that the lanes cut off are reported to the claims, so those close last.
+	b.onClose(b.claims.Close)
+	b.onClose(directory.Close)
+	b.onClose(b.lanes.Close)
+
+	deps := server.Deps{Service: service.New(b.access, directory, b.claims, b.audit), Verifier: b.verifier, Audit: b.audit, Observer: b.metrics, Log: b.log}
+	if cfg.Certificate != nil {
+		deps.Certificate = b.certificate.Load
+	}
+	b.server = server.New(deps, callerLimits(cfg))
+	b.metrics.Watch(metrics.Sources{Expiries: b.credentials.Expiries, QueueDepths: b.lanes.Depths, Census: b.claims.Census, Certificate: b.certificate.Load})
+	return nil
+}
+
+func (b *Broker) serveAPI(listener net.Listener) {
+	b.serveInBackground("the API", func() error { return b.server.Serve(listener) }, func() { b.server.Shutdown(shutdownGrace) })
+}
+
+// serveInBackground runs serve until Close calls stop.
+func (b *Broker) serveInBackground(what string, serve func() error, stop func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := serve(); !b.stopping.Load() {
+			b.failed <- errors.Join(fmt.Errorf("%s stopped serving", what), err)
+		}
+	}()
+	b.onClose(func() {
+		stop()
+		<-done
+	})
+}

@@ -1,0 +1,101 @@
+package app
+
+import (
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/config"
+	"github.com/tgbroker/tgbroker/internal/lane"
+	"github.com/tgbroker/tgbroker/internal/server"
+)
+
+// The files are polled because change notification misses swapped symlinks and
+// network volumes. A change counts once two polls agree, so that a file is not
+// read half written, or a certificate without its new key.
+const (
+	pollInterval = 500 * time.Millisecond
+	settleTime   = 100 * time.Millisecond
+)
+
+func (b *Broker) watchConfig(loaded config.Digest) {
+	stop, done := make(chan struct{}), make(chan struct{})
+	b.onClose(func() {
+		close(stop)
+		<-done
+	})
+	go func() {
+		defer close(done)
+		timer := time.NewTimer(pollInterval)
+		defer timer.Stop()
+		for previous := loaded; ; {
+			select {
+			case <-stop:
+				return
+			case <-b.options.Reload:
+				loaded = b.reload(config.Fingerprint(b.options.ConfigPath))
+			case <-timer.C:
+				current := config.Fingerprint(b.options.ConfigPath)
+				if current != loaded && current == previous {
+					loaded = b.reload(current)
+				}
+				if previous = current; current == loaded {
+					timer.Reset(pollInterval)
+				} else {
+					timer.Reset(settleTime)
+				}
+			}
+		}
+	}()
+}
+
+// reload puts the file in force if it is good. It returns the digest of what it
+// tried, which is onDisk unless the file has changed again.
+func (b *Broker) reload(onDisk config.Digest) config.Digest {
+	cfg, err := config.Load(b.options.ConfigPath)
+	if err == nil {
+		err = b.audit.Open(cfg.AuditPath)
+	}
+	if err != nil {
+		b.log.Error("rejected the configuration; the old one stays in force", "error", err)
+		b.metrics.Reloaded(false)
+		return onDisk
+	}
+	for key, changed := range map[string]bool{
+		"listen":      cfg.Listen != b.started.Listen,
+		"adminListen": cfg.AdminListen != b.started.AdminListen,
+		"store":       cfg.StorePath != b.started.StorePath,
+		"plaintext":   (cfg.Certificate == nil) != (b.started.Certificate == nil),
+	} {
+		if changed {
+			b.log.Warn("this change needs a restart; the rest of the configuration is applied", "key", key)
+		}
+	}
+	b.applyAccess(cfg)
+	b.lanes.Apply(laneSettings(cfg))
+	b.claims.SetResyncInterval(cfg.ResyncInterval)
+	b.server.SetLimits(callerLimits(cfg))
+	b.log.Info("reloaded the configuration")
+	b.metrics.Reloaded(true)
+	return cfg.Fingerprint
+}
+
+// applyAccess sets who may do what, and where.
+func (b *Broker) applyAccess(cfg *config.Config) {
+	for _, warning := range cfg.Warnings {
+		b.log.Warn("doubtful configuration", "warning", warning)
+	}
+	if cfg.Certificate != nil && b.started.Certificate != nil {
+		b.certificate.Store(cfg.Certificate)
+	}
+	b.metrics.NameAccounts(cfg.Accounts)
+	b.credentials.Apply(cfg.Accounts)
+	b.access.Apply(cfg.Policy)
+	b.verifier.Apply(cfg.Identities)
+}
+
+func laneSettings(cfg *config.Config) lane.Settings {
+	return lane.Settings{Budget: cfg.Budget, QueuedWrites: cfg.Limits.QueuedWrites}
+}
+
+func callerLimits(cfg *config.Config) server.Limits {
+	return server.Limits{RequestsPerSecond: cfg.Limits.RequestsPerSecond, RequestBurst: cfg.Limits.RequestBurst}
+}

@@ -1,0 +1,70 @@
+package metrics
+
+import (
+	"crypto/tls"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/targets"
+)
+
+// Sources are asked for the broker's state at each scrape.
+type Sources struct {
+	Expiries    func() map[model.AccountID]time.Time
+	QueueDepths func() map[model.Lane]int
+	Census      func() targets.Census
+	// Certificate returns nil with plaintext.
+	Certificate func() *tls.Certificate
+}
+
+var (
+	expiryDesc = prometheus.NewDesc(prefix+"credential_expiry_seconds", "Time until an account's cached credentials expire.", []string{"account"}, nil)
+	depthDesc  = prometheus.NewDesc(prefix+"queue_depth", "Targets whose write is queued.", []string{"account", "region"}, nil)
+	claimsDesc = prometheus.NewDesc(prefix+"claims", "Claims in each state.", []string{"state"}, nil)
+	certDesc   = prometheus.NewDesc(prefix+"tls_certificate_expiry_timestamp_seconds", "When the server's certificate expires.", nil, nil)
+)
+
+// Watch adds the gauges. Call it once.
+func (m *Metrics) Watch(sources Sources) { m.registry.MustRegister(gauges{m, sources}) }
+
+type gauges struct {
+	*Metrics
+	Sources
+}
+
+func (gauges) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{expiryDesc, depthDesc, claimsDesc, certDesc} {
+		out <- desc
+	}
+}
+
+func (g gauges) Collect(out chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	soonest := map[string]time.Time{}
+	for account, expiry := range g.Expiries() {
+		if label := g.accounts.label(account, true); soonest[label].IsZero() || expiry.Before(soonest[label]) {
+			soonest[label] = expiry
+		}
+	}
+	for account, expiry := range soonest {
+		gauge(expiryDesc, time.Until(expiry).Seconds(), account)
+	}
+	depths := map[[2]string]int{}
+	for lane, depth := range g.QueueDepths() {
+		depths[[2]string{g.accounts.label(lane.Account, false), g.regions.label(lane.Region, false)}] += depth
+	}
+	for labels, depth := range depths {
+		gauge(depthDesc, float64(depth), labels[:]...)
+	}
+	census := g.Census()
+	for state, count := range map[string]int{"pending": census.Pending, "held": census.Held, "releasing": census.Releasing, "evicted": census.Evicted} {
+		gauge(claimsDesc, float64(count), state)
+	}
+	if certificate := g.Certificate(); certificate != nil {
+		gauge(certDesc, float64(certificate.Leaf.NotAfter.Unix()))
+	}
+}

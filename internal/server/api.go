@@ -1,0 +1,95 @@
+package server
+
+import (
+	"context"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/service"
+	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
+)
+
+// api has the handlers. They return the model's errors, which Server.serve turns into statuses.
+type api struct {
+	pb.UnimplementedBrokerServiceServer
+	service *service.Service
+}
+
+// write is the course of every RPC that answers with results.
+func write(ctx context.Context, req writeRequest, act func(context.Context, service.Call, service.Write) (service.Reply, error)) ([]*pb.Result, []string, error) {
+	w, err := parseWrite(req)
+	if err != nil {
+		return nil, nil, err
+	}
+	call := callOf(ctx)
+	reply, err := act(ctx, call, w)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := failIfAllFailed(reply.Results); err != nil {
+		return nil, nil, err
+	}
+	return each(reply.Results, func(r model.Result) *pb.Result { return resultMessage(r, call.Audit.RequestID) }), reply.Warnings, nil
+}
+
+func (a api) Register(ctx context.Context, req *pb.RegisterRequest) (*pb.RegisterResponse, error) {
+	results, warnings, err := write(ctx, req, a.service.Register)
+	return &pb.RegisterResponse{Results: results, Warnings: warnings}, err
+}
+
+func (a api) Deregister(ctx context.Context, req *pb.DeregisterRequest) (*pb.DeregisterResponse, error) {
+	results, warnings, err := write(ctx, req, func(ctx context.Context, call service.Call, w service.Write) (service.Reply, error) {
+		if req.GetEvict() {
+			return a.service.Evict(ctx, call, w, req.GetKeepRegistered())
+		}
+		return a.service.Deregister(ctx, call, w, req.GetKeepRegistered())
+	})
+	return &pb.DeregisterResponse{Results: results, Warnings: warnings}, err
+}
+
+func (a api) Restore(ctx context.Context, req *pb.RestoreRequest) (*pb.RestoreResponse, error) {
+	results, warnings, err := write(ctx, req, a.service.Restore)
+	return &pb.RestoreResponse{Results: results, Warnings: warnings}, err
+}
+
+func (a api) List(ctx context.Context, req *pb.ListRequest) (*pb.ListResponse, error) {
+	group, err := parseGroup(req.GetTargetGroup())
+	if err != nil {
+		return nil, err
+	}
+	page, err := parsePage[model.Target](req, group.String())
+	if err != nil {
+		return nil, err
+	}
+	statuses, more, err := a.service.List(ctx, callOf(ctx), group, page)
+	reply := &pb.ListResponse{Targets: each(statuses, statusMessage)}
+	if more {
+		reply.NextPageToken = nextPageToken(group.String(), statuses[len(statuses)-1].Target)
+	}
+	return reply, err
+}
+
+func (a api) ListTargetGroups(ctx context.Context, req *pb.ListTargetGroupsRequest) (*pb.ListTargetGroupsResponse, error) {
+	lane, err := parseLane(req.GetAccount(), req.GetRegion())
+	if err != nil {
+		return nil, err
+	}
+	page, err := parsePage[string](req, lane.String())
+	if err != nil {
+		return nil, err
+	}
+	groups, more, err := a.service.ListTargetGroups(ctx, callOf(ctx), lane, page)
+	reply := &pb.ListTargetGroupsResponse{TargetGroups: each(groups, groupMessage)}
+	if more {
+		reply.NextPageToken = nextPageToken(lane.String(), groups[len(groups)-1].ARN.Name)
+	}
+	return reply, err
+}
+
+func (a api) WhoAmI(ctx context.Context, _ *pb.WhoAmIRequest) (*pb.WhoAmIResponse, error) {
+	call := callOf(ctx)
+	grants, issuerCIDRs := a.service.WhoAmI(call)
+	return &pb.WhoAmIResponse{
+		Principal: string(call.Caller.Principal), Pod: call.Caller.Pod.Name, PodUid: call.Caller.Pod.UID, PeerAddress: call.Audit.Peer,
+		Grants: each(grants, grantMessage), IssuerCidrs: texts(issuerCIDRs),
+	}, nil
+}

@@ -1,0 +1,70 @@
+package server
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/policy"
+	"github.com/tgbroker/tgbroker/internal/service"
+	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
+)
+
+func each[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+func texts[T fmt.Stringer](items []T) []string { return each(items, T.String) }
+
+func plain[T ~string](items []T) []string {
+	return each(items, func(item T) string { return string(item) })
+}
+
+func targetMessage(t model.TargetSpec) *pb.Target {
+	return &pb.Target{Id: string(t.ID), Port: int32(t.Port), AvailabilityZone: string(t.Zone), QuicServerId: string(t.QUICServerID)}
+}
+
+func resultMessage(r model.Result, id model.RequestID) *pb.Result {
+	result := &pb.Result{Target: targetMessage(r.Target), Outcome: pb.Outcome(pb.Outcome_value["OUTCOME_"+string(r.Outcome)])}
+	if r.Err != nil {
+		result.Error = toStatus(r.Err, id).Proto()
+	}
+	return result
+}
+
+func statusMessage(s service.TargetStatus) *pb.TargetStatus {
+	return &pb.TargetStatus{
+		Target: targetMessage(s.TargetSpec), State: string(s.State), Reason: string(s.Reason), Description: s.Description,
+		Claims: each(s.Claims, claimMessage), Unmanaged: s.Unmanaged,
+	}
+}
+
+func claimMessage(c service.ClaimStatus) *pb.Claim {
+	return &pb.Claim{
+		TargetGroup: c.Group.String(), Target: targetMessage(c.Target),
+		Principal: string(c.Caller.Principal), Pod: c.Caller.Pod.Name, PodUid: c.Caller.Pod.UID, Instance: c.Instance,
+		CreateTime: timestamppb.New(c.Created), Note: c.Note, Unauthorized: c.Unauthorized,
+		Evicted: c.Evicted(), EvictedBy: string(c.Eviction.By), EvictionNote: c.Eviction.Note,
+		Pending: c.State == model.ClaimPending, Releasing: c.State == model.ClaimReleasing,
+	}
+}
+
+func groupMessage(g model.GroupFacts) *pb.TargetGroup {
+	return &pb.TargetGroup{
+		Arn: g.ARN.String(), Name: g.ARN.Name, TargetType: string(g.Type), Protocol: string(g.Protocol), Port: int32(g.Port),
+		VpcId: string(g.VPC), IpAddressType: string(g.Family), LoadBalancerArns: g.LoadBalancers,
+	}
+}
+
+func grantMessage(g *policy.Grant) *pb.Grant {
+	return &pb.Grant{
+		Name: string(g.Name), Actions: plain(g.Actions),
+		TargetGroups: plain(g.TargetGroups), TargetGroupTags: g.TargetGroupTags,
+		Cidrs: texts(g.CIDRs), Ports: texts(g.Ports), TargetIds: plain(g.TargetIDs), RequireSourceAddress: g.RequireSourceAddress,
+	}
+}

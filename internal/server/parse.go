@@ -1,0 +1,111 @@
+package server
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strings"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/service"
+	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
+)
+
+const (
+	maxTargets       = 1000
+	maxInstanceBytes = 256
+	maxNoteBytes     = 1024
+)
+
+var (
+	zoneSyntax = regexp.MustCompile(`^[a-z][a-z0-9-]{1,62}$`)
+	quicSyntax = regexp.MustCompile(`^0x[0-9a-f]{16}$`)
+)
+
+// writeRequest is what Register, Deregister and Restore have in common.
+type writeRequest interface {
+	GetTargetGroup() string
+	GetTargets() []*pb.Target
+	GetInstance() string
+	GetNote() string
+	GetValidateOnly() bool
+}
+
+func invalid(field string, err error) error {
+	return model.Errorf(model.InvalidRequest, "%s: %v", field, err)
+}
+
+func parseGroup(text string) (model.GroupRef, error) {
+	ref, err := model.ParseGroupRef(strings.TrimSpace(text))
+	if err != nil {
+		return model.GroupRef{}, invalid("target_group", err)
+	}
+	return ref, nil
+}
+
+func parseLane(account, region string) (lane model.Lane, err error) {
+	if lane.Account, err = model.ParseAccountID(strings.TrimSpace(account)); err != nil {
+		return lane, invalid("account", err)
+	}
+	if lane.Region, err = model.ParseRegion(strings.TrimSpace(region)); err != nil {
+		return lane, invalid("region", err)
+	}
+	return lane, nil
+}
+
+func parseWrite(req writeRequest) (w service.Write, err error) {
+	w = service.Write{Instance: req.GetInstance(), Note: req.GetNote(), DryRun: req.GetValidateOnly()}
+	if w.Group, err = parseGroup(req.GetTargetGroup()); err != nil {
+		return w, err
+	}
+	if len(req.GetTargets()) == 0 {
+		return w, invalid("targets", fmt.Errorf("the list is empty: give 1 to %d", maxTargets))
+	}
+	if w.Targets, err = parseTargets(req.GetTargets()); err != nil {
+		return w, err
+	}
+	if err := checkLength("instance", w.Instance, maxInstanceBytes); err != nil {
+		return w, err
+	}
+	return w, checkLength("note", w.Note, maxNoteBytes)
+}
+
+func checkLength(field, text string, limit int) error {
+	if len(text) > limit {
+		return invalid(field, fmt.Errorf("%s is %d bytes long, and the limit is %d", model.Quote(model.Clip(text, 40)), len(text), limit))
+	}
+	return nil
+}
+
+func parseTargets(given []*pb.Target) ([]model.TargetSpec, error) {
+	if len(given) > maxTargets {
+		return nil, invalid("targets", fmt.Errorf("the list has %d, and the limit is %d: split the request", len(given), maxTargets))
+	}
+	specs := make([]model.TargetSpec, len(given))
+	for i, target := range given {
+		var field string
+		var err error
+		if specs[i], field, err = parseTarget(target); err != nil {
+			return nil, invalid(fmt.Sprintf("targets[%d].%s", i, field), err)
+		}
+	}
+	return specs, nil
+}
+
+// parseTarget also returns the name of the field at fault.
+func parseTarget(t *pb.Target) (spec model.TargetSpec, field string, err error) {
+	if spec.ID, err = model.ParseTargetID(strings.TrimSpace(t.GetId())); err != nil {
+		return spec, "id", err
+	}
+	port, zone, quic := t.GetPort(), t.GetAvailabilityZone(), t.GetQuicServerId()
+	switch {
+	case port < 0 || port > math.MaxUint16:
+		return spec, "port", fmt.Errorf("%d is not a port: want 1 to 65535, or leave it out for the group's", port)
+	case zone != "" && !zoneSyntax.MatchString(zone):
+		return spec, "availability_zone", fmt.Errorf(`%s is not a zone: want a name such as us-east-1a, or "all"`, model.Quote(zone))
+	case quic != "" && !quicSyntax.MatchString(quic):
+		return spec, "quic_server_id", fmt.Errorf(`%s is not a server id: want "0x" and 16 lowercase hex digits`, model.Quote(quic))
+	}
+	spec.Port, spec.Zone, spec.QUICServerID = model.Port(port), model.Zone(zone), model.QUICServerID(quic)
+	return spec, "", nil
+}

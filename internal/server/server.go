@@ -1,0 +1,157 @@
+// Package server is the broker's gRPC edge: it admits each call, turns messages
+// into the model and back, and has the one mapping from errors to statuses.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/tgbroker/tgbroker/internal/audit"
+	"github.com/tgbroker/tgbroker/internal/authn"
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/service"
+	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
+)
+
+const (
+	// The transport's own limits lie beyond the API's, so that a request that is
+	// somewhat too large gets the broker's explanation.
+	maxTransportBytes = 4 << 20
+	maxHeaderBytes    = 256 << 10
+	maxStreamsPerConn = 4096
+	handshakeTimeout  = 20 * time.Second
+
+	// A load balancer forgets an idle flow after 350 s, so clients must be allowed to ping.
+	minClientPing = 5 * time.Second
+	serverPing    = 2 * time.Minute
+	// lastWords is how long replies get to reach their callers once their calls have ended.
+	lastWords = time.Second
+)
+
+// Verifier finds out who is calling.
+type Verifier interface {
+	Verify(ctx context.Context, creds authn.Credentials) (model.Caller, error)
+}
+
+// Observer is told of each finished RPC. The reason is empty for a success.
+type Observer interface {
+	RPC(method string, code codes.Code, reason model.Reason, took time.Duration)
+}
+
+// Deps is what a Server works with.
+type Deps struct {
+	Service  *service.Service
+	Verifier Verifier
+	Audit    *audit.Log
+	Observer Observer
+	Log      *slog.Logger
+	// Certificate is asked at each handshake. Nil means plaintext.
+	Certificate func() *tls.Certificate
+}
+
+// Server serves the API.
+type Server struct {
+	deps    Deps
+	grpc    *grpc.Server
+	health  *health.Server
+	limiter *limiter
+
+	// cutOff ends the calls that outlast a shutdown's grace.
+	cutOff  context.Context
+	cut     context.CancelFunc
+	running inFlight
+}
+
+// New returns a server that is ready to Serve.
+func New(deps Deps, limits Limits) *Server {
+	s := &Server{deps: deps, health: health.NewServer(), limiter: newLimiter(limits)}
+	s.cutOff, s.cut = context.WithCancel(context.Background())
+	options := []grpc.ServerOption{
+		grpc.UnaryInterceptor(s.interceptUnary),
+		grpc.MaxRecvMsgSize(maxTransportBytes),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
+		grpc.MaxConcurrentStreams(maxStreamsPerConn),
+		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minClientPing, PermitWithoutStream: true}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: serverPing}),
+		grpc.WaitForHandlers(true),
+	}
+	if deps.Certificate != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(&tls.Config{
+			MinVersion:     tls.VersionTLS12,
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return deps.Certificate(), nil },
+			// The chain is verified for each call, where a refusal can say why.
+			ClientAuth: tls.RequestClientCert,
+		})))
+	}
+	s.grpc = grpc.NewServer(options...)
+	pb.RegisterBrokerServiceServer(s.grpc, api{service: deps.Service})
+	healthpb.RegisterHealthServer(s.grpc, s.health)
+	s.health.SetServingStatus(pb.BrokerService_ServiceDesc.ServiceName, healthpb.HealthCheckResponse_SERVING)
+	reflection.Register(s.grpc)
+	return s
+}
+
+// SetLimits changes the limits of every caller.
+func (s *Server) SetLimits(limits Limits) { s.limiter.set(limits) }
+
+// Serve answers calls until Shutdown, and then returns nil.
+func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listener) }
+
+// Shutdown takes no new calls, and gives those in progress the grace to end by
+// themselves. It does not wait for health and reflection streams, which never would.
+func (s *Server) Shutdown(grace time.Duration) {
+	s.health.Shutdown()
+	stopped := make(chan struct{})
+	go func() {
+		s.grpc.GracefulStop()
+		close(stopped)
+	}()
+	timer := time.AfterFunc(grace, s.cut)
+	defer timer.Stop()
+	s.running.wait()
+	select {
+	case <-stopped:
+	case <-time.After(lastWords):
+	}
+	s.cut()
+	s.grpc.Stop()
+	<-stopped
+}
+
+// inFlight counts calls. Unlike a WaitGroup, it may be joined while it is awaited.
+type inFlight struct {
+	mu    sync.Mutex
+	count int
+	idle  chan struct{}
+}
+
+func (f *inFlight) add(change int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.count += change; f.count == 0 && f.idle != nil {
+		close(f.idle)
+		f.idle = nil
+	}
+}
+
+func (f *inFlight) wait() {
+	idle := make(chan struct{})
+	f.mu.Lock()
+	f.idle = idle
+	f.mu.Unlock()
+	f.add(0)
+	<-idle
+}

@@ -1,0 +1,79 @@
+package server
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/protoadapt"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+const errorDomain = "tgbroker"
+
+func codeOf(reason model.Reason) codes.Code {
+	switch reason {
+	case model.InvalidRequest, model.TargetRefused:
+		return codes.InvalidArgument
+	case model.CallerUnverified:
+		return codes.Unauthenticated
+	case model.PolicyDenied:
+		return codes.PermissionDenied
+	case model.AccountNotConfigured, model.AssumeRoleDenied, model.RolePermissionDenied, model.ClaimEvicted:
+		return codes.FailedPrecondition
+	case model.TargetGroupNotFound:
+		return codes.NotFound
+	case model.TargetQuotaExceeded, model.RateLimited:
+		return codes.ResourceExhausted
+	case model.STSUnreachable, model.ELBUnreachable, model.IssuerUnreachable,
+		model.BrokerCredentialsMissing, model.StoreUnavailable, model.OutcomeUnknown:
+		return codes.Unavailable
+	case model.Internal:
+	}
+	return codes.Internal
+}
+
+// toStatus puts the reason and the request id in the message too, since that is
+// all that many clients show.
+func toStatus(err *model.Error, id model.RequestID) *status.Status {
+	st := status.New(codeOf(err.Reason), fmt.Sprintf("%s: %s (request %s)", err.Reason, strings.ToValidUTF8(err.Message, ""), id))
+	info := &errdetails.ErrorInfo{Reason: string(err.Reason), Domain: errorDomain, Metadata: map[string]string{"request_id": string(id)}}
+	if err.AWSRequestID != "" {
+		info.Metadata["aws_request_id"] = string(err.AWSRequestID)
+	}
+	details := []protoadapt.MessageV1{info, &errdetails.RequestInfo{RequestId: string(id)}}
+	if err.RetryAfter > 0 {
+		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(err.RetryAfter)})
+	}
+	if detailed, err := st.WithDetails(details...); err == nil {
+		return detailed
+	}
+	return st
+}
+
+// everyTargetFailed is the failure of a call whose results are on record already.
+type everyTargetFailed struct{ cause *model.Error }
+
+func (e everyTargetFailed) Error() string { return e.cause.Message }
+
+func (e everyTargetFailed) Unwrap() error { return e.cause }
+
+// failIfAllFailed picks the first failure that is worth a retry, else the first.
+func failIfAllFailed(results []model.Result) error {
+	if len(results) == 0 || slices.ContainsFunc(results, func(r model.Result) bool { return r.Err == nil }) {
+		return nil
+	}
+	chosen := results[max(0, slices.IndexFunc(results, func(r model.Result) bool { return r.Err.Reason.Retryable() }))]
+	cause := *chosen.Err
+	if len(results) == 1 {
+		cause.Message = fmt.Sprintf("the 1 target failed; %s: %s", chosen.Target.Target, cause.Message)
+	} else {
+		cause.Message = fmt.Sprintf("all %d targets failed; %s: %s", len(results), chosen.Target.Target, cause.Message)
+	}
+	return everyTargetFailed{&cause}
+}

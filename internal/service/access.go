@@ -1,0 +1,161 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tgbroker/tgbroker/internal/groups"
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/policy"
+	"github.com/tgbroker/tgbroker/internal/targets"
+)
+
+// Accounts knows which accounts the broker may act in.
+type Accounts interface {
+	Check(lane model.Lane) error
+}
+
+// Access joins the policy to the facts that it depends on. It asks AWS only for
+// a caller whose grant could match. It is safe for concurrent use.
+type Access struct {
+	policy    atomic.Pointer[policy.Policy]
+	accounts  Accounts
+	directory *groups.Directory
+}
+
+// NewAccess returns an Access that denies everything until Apply.
+func NewAccess(accounts Accounts, directory *groups.Directory) *Access {
+	a := &Access{accounts: accounts, directory: directory}
+	a.Apply(&policy.Policy{})
+	return a
+}
+
+// Apply puts a policy in force for every later decision.
+func (a *Access) Apply(p *policy.Policy) { a.policy.Store(p) }
+
+// question is what a request needs leave for.
+type question struct {
+	caller  model.Caller
+	action  policy.Action
+	group   model.GroupRef
+	targets []model.Target
+	// afresh asks AWS whether the group still exists.
+	afresh bool
+	// ifDeleted, if set, stands in for a group that AWS no longer has.
+	ifDeleted *model.Group
+}
+
+// leave is a question answered with yes.
+type leave struct {
+	group model.Group
+	// grants has the covering grant of each target.
+	grants []policy.GrantName
+}
+
+func (a *Access) decide(ctx context.Context, q question) (leave, error) {
+	scope := a.policy.Load().Consider(q.caller, q.action, q.group)
+	if _, err := scope.Check(q.targets); err != nil {
+		return leave{}, err
+	}
+	var resolved []model.Target
+	group, tags, err := a.lookUp(ctx, q.group, q.afresh, func(group model.Group) bool {
+		resolved = withPorts(group, q.targets)
+		return scope.NeedsTags(group.ARN, resolved)
+	})
+	switch {
+	case model.IsGroupGone(err) && q.ifDeleted != nil:
+		group, resolved = *q.ifDeleted, withPorts(*q.ifDeleted, q.targets)
+	case model.IsGroupGone(err):
+		// Only a caller who could have used the group may learn that it is missing.
+		if _, denied := scope.On(q.group, nil).Check(q.targets); denied != nil {
+			return leave{}, denied
+		}
+		return leave{}, err
+	case err != nil:
+		return leave{}, err
+	}
+	grants, err := scope.On(group.ARN, tags).Check(resolved)
+	return leave{group: group, grants: grants}, err
+}
+
+// lookUp finds the group, and its tags if they are needed.
+func (a *Access) lookUp(ctx context.Context, ref model.GroupRef, afresh bool, needsTags func(model.Group) bool) (group model.Group, tags model.Tags, err error) {
+	if err := a.accounts.Check(ref.Lane); err != nil {
+		return model.Group{}, nil, err
+	}
+	find := a.directory.Find
+	if afresh {
+		find = a.directory.FindAfresh
+	}
+	group, err = twiceIfStale(ref, func() (model.Group, bool, error) {
+		group, err := find(ctx, ref)
+		if err != nil || !needsTags(group) {
+			return group, false, err
+		}
+		tags, err = a.directory.Tags(ctx, group.ARN)
+		return group, model.IsGroupGone(err), err
+	})
+	return group, tags, err
+}
+
+// sight finds the group, and says which of the targets the caller may be told
+// about: all if it may list the group, else those it could register or evict.
+// If that is none, the group is zero, and may or may not exist.
+func (a *Access) sight(ctx context.Context, caller model.Caller, ref model.GroupRef, asked []model.Target) (model.Group, []bool, error) {
+	p := a.policy.Load()
+	list, register, evict := p.Consider(caller, policy.List, ref), p.Consider(caller, policy.Register, ref), p.Consider(caller, policy.Evict, ref)
+	sees := func(narrow func(policy.Scope) policy.Scope, targets []model.Target) []bool {
+		all, mayRegister, mayEvict := narrow(list).Allows(), narrow(register), narrow(evict)
+		seen := make([]bool, len(targets))
+		for i, target := range targets {
+			seen[i] = all || mayRegister.Allows(target) || mayEvict.Allows(target)
+		}
+		return seen
+	}
+	on := func(group model.GroupRef, tags model.Tags) func(policy.Scope) policy.Scope {
+		return func(s policy.Scope) policy.Scope { return s.On(group, tags) }
+	}
+	nothing := make([]bool, len(asked))
+	if !slices.Contains(sees(func(s policy.Scope) policy.Scope { return s }, asked), true) {
+		return model.Group{}, nothing, nil
+	}
+	group, tags, err := a.lookUp(ctx, ref, false, func(group model.Group) bool {
+		resolved := withPorts(group, asked)
+		return slices.Contains(sees(on(group.ARN, nil), resolved), false) &&
+			(list.NeedsTags(group.ARN, nil) || register.NeedsTags(group.ARN, resolved) || evict.NeedsTags(group.ARN, resolved))
+	})
+	if model.IsGroupGone(err) && !slices.Contains(sees(on(ref, nil), asked), true) {
+		return model.Group{}, nothing, nil
+	} else if err != nil {
+		return model.Group{}, nil, err
+	}
+	return group, sees(on(group.ARN, tags), withPorts(group, asked)), nil
+}
+
+// Coverage judges the group's claims by the policy now in force. It reads the
+// group's tags at most once.
+func (a *Access) Coverage(ctx context.Context, group model.GroupRef) targets.Coverage {
+	p := a.policy.Load()
+	readTags := sync.OnceValues(func() (model.Tags, error) { return a.directory.Tags(ctx, group) })
+	return func(target model.Target, claim model.Claim) (bool, error) {
+		scope := p.Consider(claim.Caller, policy.Register, group)
+		var tags model.Tags
+		if scope.NeedsTags(group, []model.Target{target}) {
+			var err error
+			if tags, err = readTags(); err != nil {
+				return false, err
+			}
+		}
+		return scope.On(group, tags).Allows(target), nil
+	}
+}
+
+func withPorts(group model.Group, targets []model.Target) []model.Target {
+	resolved := make([]model.Target, len(targets))
+	for i, target := range targets {
+		resolved[i] = group.Resolve(target)
+	}
+	return resolved
+}

@@ -1,0 +1,87 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/targets"
+)
+
+// Deregister releases the caller's own claims, which needs no grant. With keep,
+// it leaves AWS alone.
+func (s *Service) Deregister(ctx context.Context, call Call, w Write, keep bool) (Reply, error) {
+	release := s.claims.Release
+	if keep {
+		release = s.claims.Abandon
+	}
+	sh := newSheet(call, w)
+	holder := call.Caller.Holder(w.Instance)
+	// A name also means the deleted groups that had it, or their claims could never be released by name.
+	known := s.claims.Known(w.Group)
+	for _, group := range known {
+		own := map[int]model.TargetSpec{}
+		for i := range w.Targets {
+			if spec := sh.resolved(group, i); targets.Holds(s.claims.Record(group.ARN, spec.Target), holder) {
+				own[i] = spec
+			}
+		}
+		if len(own) > 0 {
+			sh.group = group.ARN
+			sh.enter(own, release(ctx, sh.request(group, own)))
+		}
+	}
+	for _, group := range known {
+		if len(sh.open()) > 0 {
+			sh.failOnOtherPorts(group, sh.open(), portsOf(recordsWhere(s.claims.Records(group.ARN), func(r model.Record) bool { return targets.Holds(r, holder) })))
+		}
+	}
+	if open := sh.open(); len(open) > 0 {
+		_, err := twiceIfStale(w.Group, func() (struct{}, bool, error) {
+			stale, err := s.explainUnheld(ctx, sh, open)
+			return struct{}{}, stale, err
+		})
+		if err != nil && len(open) == len(w.Targets) {
+			return Reply{}, err
+		}
+		for _, i := range sh.open() {
+			sh.results[i] = model.Result{Target: w.Targets[i], Outcome: model.NotRegistered}
+			if err != nil && !model.IsGroupGone(err) {
+				sh.results[i] = model.FailedResult(w.Targets[i], err)
+			}
+		}
+	}
+	return s.finish(sh), nil
+}
+
+// explainUnheld says what stands in the way of each target that the caller does
+// not hold. It leaves open those that the caller may not be told about.
+func (s *Service) explainUnheld(ctx context.Context, sh *sheet, open []int) (stale bool, err error) {
+	asked := make([]model.Target, len(open))
+	for n, i := range open {
+		asked[n] = sh.Targets[i].Target
+	}
+	group, sees, err := s.access.sight(ctx, sh.call.Caller, sh.Group, asked)
+	if err != nil || !slices.Contains(sees, true) {
+		return false, err
+	}
+	view, err := s.directory.Health(ctx, group.ARN, 0)
+	if err != nil {
+		return model.IsGroupGone(err), err
+	}
+	sh.group = group.ARN
+	var absent []int
+	for n, i := range open {
+		switch spec := sh.resolved(group, i); {
+		case !sees[n]:
+		case s.claims.Record(group.ARN, spec.Target).Live():
+			sh.results[i] = model.Result{Target: spec, Outcome: model.StillClaimed}
+		case view.Has(spec.Target):
+			sh.results[i] = model.Result{Target: spec, Outcome: model.Unmanaged}
+		default:
+			sh.results[i], absent = model.Result{Target: spec, Outcome: model.NotRegistered}, append(absent, i)
+		}
+	}
+	sh.failOnOtherPorts(group, absent, portsOf(registered(view)))
+	return false, nil
+}

@@ -1,0 +1,44 @@
+// Package service is what each RPC does, apart from any transport: decide,
+// resolve, act, and put the results on record.
+//
+// An error from a method is a fault of the whole request: nothing was done, and
+// recording the refusal is left to the caller, who sees every kind of refusal.
+package service
+
+import (
+	"github.com/tgbroker/tgbroker/internal/audit"
+	"github.com/tgbroker/tgbroker/internal/groups"
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/targets"
+)
+
+// Service is safe for concurrent use.
+type Service struct {
+	access    *Access
+	directory *groups.Directory
+	claims    *targets.Manager
+	audit     *audit.Log
+}
+
+// New returns a service over these parts.
+func New(access *Access, directory *groups.Directory, claims *targets.Manager, record *audit.Log) *Service {
+	return &Service{access: access, directory: directory, claims: claims, audit: record}
+}
+
+// Call is one verified request.
+type Call struct {
+	Caller model.Caller
+	// Audit is what every audit line of the request has in common.
+	Audit audit.Line
+}
+
+// twiceIfStale runs attempt again if a name led it to a group that has been
+// deleted. The directory has forgotten that group by then, so the name leads to
+// its successor.
+func twiceIfStale[T any](ref model.GroupRef, attempt func() (result T, stale bool, err error)) (T, error) {
+	result, stale, err := attempt()
+	if stale && ref.ByName() {
+		result, _, err = attempt()
+	}
+	return result, err
+}
