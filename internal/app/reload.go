@@ -12,7 +12,7 @@ import (
 // network volumes. A change counts once two polls agree, so that a file is not
 // read half written, or a certificate without its new key.
 const (
-	pollInterval = 500 * time.Millisecond
+	pollInterval = time.Second
 	settleTime   = 100 * time.Millisecond
 )
 
@@ -24,6 +24,7 @@ func (b *Broker) watchConfig(loaded config.Digest) {
 	})
 	go func() {
 		defer close(done)
+		files := config.Poller{Path: b.options.ConfigPath}
 		timer := time.NewTimer(pollInterval)
 		defer timer.Stop()
 		for previous := loaded; ; {
@@ -31,9 +32,9 @@ func (b *Broker) watchConfig(loaded config.Digest) {
 			case <-stop:
 				return
 			case <-b.options.Reload:
-				loaded = b.reload(config.Fingerprint(b.options.ConfigPath))
+				loaded = b.reload(files.Fingerprint())
 			case <-timer.C:
-				current := config.Fingerprint(b.options.ConfigPath)
+				current := files.Fingerprint()
 				if current != loaded && current == previous {
 					loaded = b.reload(current)
 				}

@@ -88,7 +88,7 @@ func TestDefaults(t *testing.T) {
 		ResyncInterval: time.Minute, Accounts: []model.AccountMapping{{ID: "111111111111", UseBrokerIdentity: true}},
 		Policy: &policy.Policy{}, Budget: model.DefaultBudget,
 		Limits:      config.Limits{RequestsPerSecond: 100, RequestBurst: 1000, QueuedWrites: 10000},
-		Fingerprint: config.Fingerprint("broker.yaml"),
+		Fingerprint: (&config.Poller{Path: "broker.yaml"}).Fingerprint(),
 	})
 }
 

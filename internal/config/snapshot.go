@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -18,10 +19,26 @@ import (
 // Digest identifies the content of a configuration and of the files that it names.
 type Digest [sha256.Size]byte
 
-// Fingerprint hashes the configuration at path, valid or not, with the files
-// that it names. It goes by content, so a swapped symlink counts and a touched
-// file does not. A file that cannot be read counts as its error.
-func Fingerprint(path string) Digest { return takeSnapshot(path).digest() }
+// Poller follows one configuration. It is not safe for concurrent use.
+type Poller struct {
+	Path string
+	last *snapshot
+}
+
+// Fingerprint hashes the configuration, valid or not, with the files that it
+// names. It goes by content, so a swapped symlink counts and a touched file does
+// not. A file that cannot be read counts as its error.
+func (p *Poller) Fingerprint() Digest {
+	text, err := textfile.Read(p.Path)
+	if err != nil || p.last == nil || p.last.main.err != nil || !bytes.Equal(text, p.last.main.text) {
+		p.last = takeSnapshot(p.Path)
+		return p.last.digest()
+	}
+	for path := range p.last.named { // The same text names the same files, so it need not be parsed again.
+		p.last.named[path] = readRegular(path)
+	}
+	return p.last.digest()
+}
 
 // Files returns, sorted, the files that the configuration at path names to be
 // read, even if it is not valid. Text that is not YAML names none.

@@ -22,19 +22,20 @@ identities:
   - {name: b, audience: b, issuer: "https://b.test", caFile: *ca}`))
 	loaded, err := config.Load(path)
 	check(t, err)
+	files := config.Poller{Path: path}
 	var names []string
 	for _, file := range append(config.Files(path), path) {
 		names = append(names, filepath.Base(file))
 		content, err := os.ReadFile(file)
 		check(t, err)
 		check(t, os.WriteFile(file, append(content, '\n'), 0o600))
-		changed := config.Fingerprint(path)
+		changed := files.Fingerprint()
 		check(t, os.Remove(file))
-		if removed := config.Fingerprint(path); changed == loaded.Fingerprint || removed == loaded.Fingerprint || removed == changed {
+		if removed := files.Fingerprint(); changed == loaded.Fingerprint || removed == loaded.Fingerprint || removed == changed {
 			t.Errorf("a change to %s went unseen", file)
 		}
 		check(t, os.WriteFile(file, content, 0o600))
-		equal(t, config.Fingerprint(path), loaded.Fingerprint)
+		equal(t, files.Fingerprint(), loaded.Fingerprint)
 	}
 	equal(t, names, []string{"ca.crt", "external-id", "jwks.json", "tls.crt", "tls.key", "broker.yaml"})
 }
@@ -43,10 +44,11 @@ func TestFingerprintSeesAMissingFileArrive(t *testing.T) {
 	path := write(t, complete(account(role+", externalIdFile: late")))
 	late := filepath.Join(filepath.Dir(path), "late")
 	equal(t, config.Files(path), []string{late})
-	before := config.Fingerprint(path)
-	equal(t, config.Fingerprint(path), before)
+	files := config.Poller{Path: path}
+	before := files.Fingerprint()
+	equal(t, files.Fingerprint(), before)
 	check(t, os.WriteFile(late, []byte(secret), 0o600))
-	equal(t, config.Fingerprint(path) == before, false)
+	equal(t, files.Fingerprint() == before, false)
 }
 
 func TestFingerprintSeesAKubernetesSymlinkSwap(t *testing.T) {
@@ -55,13 +57,14 @@ func TestFingerprintSeesAKubernetesSymlinkSwap(t *testing.T) {
 		check(t, os.Symlink(filepath.Join("..data", name), filepath.Join(mount, name)))
 	}
 	path, seen := filepath.Join(mount, "broker.yaml"), map[config.Digest]bool{}
+	files := config.Poller{Path: path}
 	for range 2 {
 		revision := filepath.Dir(write(t, complete("tls: {certFile: tls.crt, keyFile: tls.key}")))
 		check(t, os.Symlink(revision, filepath.Join(mount, "..next")))
 		check(t, os.Rename(filepath.Join(mount, "..next"), filepath.Join(mount, "..data")))
 		c, err := config.Load(path)
 		check(t, err)
-		equal(t, config.Fingerprint(path), c.Fingerprint)
+		equal(t, files.Fingerprint(), c.Fingerprint)
 		equal(t, c.StorePath, filepath.Join(mount, "broker.db"))
 		seen[c.Fingerprint] = true
 	}

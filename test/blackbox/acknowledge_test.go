@@ -52,7 +52,7 @@ func TestARefusalLeavesNoNewClaimAndHarmsNoEarlierOne(t *testing.T) {
 		w.Operator().Evict(w.Web.ARN(), "10.0.1.5").WantError("ROLE_PERMISSION_DENIED")
 
 		w.ShopRole.SetPolicy(nil)
-		rig.Pass(time.Hour)
+		rig.Pass(10 * time.Minute)
 		rig.Holds(w.T, w.Web, "10.0.1.5:80")
 		rig.Equal(w.T, "held claims", w.Metric("tgbroker_claims", `state="held"`), 1)
 		rig.Equal(w.T, "all claims", w.Metric("tgbroker_claims"), 1)

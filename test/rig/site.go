@@ -1,0 +1,82 @@
+package rig
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/tgbroker/tgbroker/internal/authn/authntest"
+	"github.com/tgbroker/tgbroker/internal/awssim"
+)
+
+// Site runs the built broker on loopback, in real time.
+type Site struct {
+	T testing.TB
+	// Dir holds the configuration and the store.
+	Dir string
+	// Endpoint is AWS's URL, and Env leads a process there.
+	Endpoint string
+	Env      []string
+	// Blue is an issuer whose keys are in a file.
+	Blue *authntest.Issuer
+	// Broker is the latest process, and Addr and AdminAddr are where it listens.
+	Broker          *Process
+	Addr, AdminAddr string
+}
+
+// NewSite returns a site whose brokers call the endpoint with these keys.
+func NewSite(t testing.TB, endpoint string, keys awssim.Keys) *Site {
+	s := &Site{T: t, Dir: t.TempDir(), Endpoint: endpoint, Blue: authntest.NewIssuer("https://blue.example"), Env: []string{
+		"AWS_ENDPOINT_URL=" + endpoint, "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID=" + keys.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + keys.SecretAccessKey,
+	}}
+	WriteFile(t, s.Dir, "blue.jwks", s.Blue.JWKS())
+	return s
+}
+
+// Site serves the simulator on loopback, and returns a site that uses it.
+func (a AWS) Site(t testing.TB) *Site {
+	server := httptest.NewServer(a.Sim)
+	t.Cleanup(server.Close)
+	t.Cleanup(a.Sim.Close)
+	return NewSite(t, server.URL, a.Identity.Keys())
+}
+
+// Configure writes the configuration, and returns its path. A broker that is started again keeps its address.
+func (s *Site) Configure(config Config) string {
+	config.Issuers = cmp.Or(config.Issuers, "\n  - {name: blue, issuer: \"https://blue.example\", audience: tgbroker, jwksFile: blue.jwks}")
+	return WriteFile(s.T, s.Dir, "broker.yaml", config.text(cmp.Or(s.Addr, "127.0.0.1:0"), "127.0.0.1:0"))
+}
+
+// Start starts a broker, and waits until it serves.
+func (s *Site) Start(config Config) {
+	s.T.Helper()
+	s.Broker = Spawn(s.T, s.Env, Binary(s.T, "broker"), "serve", "--config", s.Configure(config))
+	s.Broker.Await("the broker serves", func() bool {
+		for raw := range strings.Lines(s.Broker.Stderr.String()) {
+			var line struct {
+				Msg, Listen string
+				AdminListen string `json:"admin_listen"`
+			}
+			if json.Unmarshal([]byte(raw), &line) == nil && line.Msg == "serving" {
+				s.Addr, s.AdminAddr = line.Listen, line.AdminListen
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// Operator returns a client that may do everything.
+func (s *Site) Operator() *Client { return Connect(s.T, s.Addr, Fixed(OperatorToken)) }
+
+// Pod returns a client for a pod of the service account shop/web.
+func (s *Site) Pod(name string) *Client {
+	return Connect(s.T, s.Addr, Fixed(s.PodToken(name)))
+}
+
+// PodToken returns that pod's token.
+func (s *Site) PodToken(name string) string {
+	return s.Blue.PodToken(authntest.Pod{Namespace: "shop", ServiceAccount: "web", Name: name})
+}
