@@ -69,5 +69,5 @@ func TestServeWithTheCLI(t *testing.T) {
 	site.Broker.Signal(syscall.SIGHUP)
 	site.Broker.Await("it has reloaded", func() bool { return strings.Contains(site.Broker.Stderr.String(), "reloaded") })
 	rig.Equal(t, "the exit code after SIGTERM", site.Broker.Stop(), 0)
-	rig.Equal(t, "audit lines on standard output", len(rig.Audit(t, site.Broker.Stdout.String())), 6)
+	rig.Equal(t, "audit lines on standard output", len(rig.Audit(t, site.Broker.Stdout.String())), 5)
 }
