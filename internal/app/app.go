@@ -203,8 +203,8 @@ func (b *Broker) assemble(ctx context.Context, cfg *config.Config, awsConfig aws
 	b.applyAccess(cfg)
 
 	b.claims, err = targets.Start(ctx, targets.Deps{
-		Store: db, Lanes: b.lanes, Directory: directory, Authorizer: b.access, Audit: b.audit, Observer: b.metrics, Log: b.log,
-	}, cfg.ResyncInterval)
+		Store: db, Lanes: b.lanes, Directory: directory, Authorizer: b.access, Issuers: b.verifier, Audit: b.audit, Observer: b.metrics, Log: b.log,
+	}, claimSettings(cfg))
 	if err != nil {
 		return err
 	}
@@ -218,7 +218,9 @@ func (b *Broker) assemble(ctx context.Context, cfg *config.Config, awsConfig aws
 		deps.Certificate = b.certificate.Load
 	}
 	b.server = server.New(deps, callerLimits(cfg))
-	b.metrics.Watch(metrics.Sources{Expiries: b.credentials.Expiries, QueueDepths: b.lanes.Depths, Census: b.claims.Census, Certificate: b.certificate.Load})
+	b.metrics.Watch(metrics.Sources{
+		Expiries: b.credentials.Expiries, QueueDepths: b.lanes.Depths, Census: b.claims.Census, Streams: b.server.Streams, Certificate: b.certificate.Load,
+	})
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/config"
 	"github.com/tgbroker/tgbroker/internal/lane"
 	"github.com/tgbroker/tgbroker/internal/server"
+	"github.com/tgbroker/tgbroker/internal/targets"
 )
 
 // The files are polled because change notification misses swapped symlinks and
@@ -72,7 +73,7 @@ func (b *Broker) reload(onDisk config.Digest) config.Digest {
 	}
 	b.applyAccess(cfg)
 	b.lanes.Apply(laneSettings(cfg))
-	b.claims.SetResyncInterval(cfg.ResyncInterval)
+	b.claims.Apply(claimSettings(cfg))
 	b.server.SetLimits(callerLimits(cfg))
 	b.log.Info("reloaded the configuration")
 	b.metrics.Reloaded(true)
@@ -89,14 +90,18 @@ func (b *Broker) applyAccess(cfg *config.Config) {
 	}
 	b.metrics.NameAccounts(cfg.Accounts)
 	b.credentials.Apply(cfg.Accounts)
-	b.access.Apply(cfg.Policy)
 	b.verifier.Apply(cfg.Identities)
+	b.access.Apply(cfg.Policy) // Last, because open streams then check everything again.
 }
 
 func laneSettings(cfg *config.Config) lane.Settings {
 	return lane.Settings{Budget: cfg.Budget, QueuedWrites: cfg.Limits.QueuedWrites}
 }
 
+func claimSettings(cfg *config.Config) targets.Settings {
+	return targets.Settings{ResyncInterval: cfg.ResyncInterval, HealthyGrace: cfg.HealthyGrace}
+}
+
 func callerLimits(cfg *config.Config) server.Limits {
-	return server.Limits{RequestsPerSecond: cfg.Limits.RequestsPerSecond, RequestBurst: cfg.Limits.RequestBurst}
+	return server.Limits{RequestsPerSecond: cfg.Limits.RequestsPerSecond, RequestBurst: cfg.Limits.RequestBurst, Streams: cfg.Limits.Streams}
 }

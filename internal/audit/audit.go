@@ -16,7 +16,7 @@ import (
 // Action is what was asked for or done.
 type Action string
 
-// The actions. Repair, Resume and Purge are the broker's own.
+// The actions. Those with comments are the broker's own.
 const (
 	Register         Action = "register"
 	Deregister       Action = "deregister"
@@ -24,7 +24,12 @@ const (
 	Restore          Action = "restore"
 	List             Action = "list"
 	ListTargetGroups Action = "list_target_groups"
+	ListClaims       Action = "list_claims"
+	Renew            Action = "renew"
+	Watch            Action = "watch"
 	WhoAmI           Action = "whoami"
+	// Expire ends a lapsed lease.
+	Expire Action = "expire"
 	// Repair puts back a claimed target that vanished from AWS.
 	Repair Action = "repair"
 	// Resume finishes a write that a restart or an outage cut short.

@@ -35,6 +35,7 @@ type keyring struct {
 	running     *fetch
 	refreshAt   time.Time
 	pausedUntil time.Time
+	outage      outage
 }
 
 func newKeyring(source keySource, fetcher *fetcher) *keyring {
@@ -122,6 +123,7 @@ func (r *keyring) startFetch(pauseAfter time.Duration) {
 			return
 		}
 		r.keys, r.refreshAt = keys, now.Add(lifetime)
+		r.outage = outage{end: r.outage.endBy(now)}
 		if pauseAfter > 0 {
 			r.pausedUntil = now.Add(pauseAfter)
 		}
@@ -132,6 +134,7 @@ func (r *keyring) startFetch(pauseAfter time.Duration) {
 }
 
 func (r *keyring) unreachable(cause error) error {
+	r.noteTurnedAway()
 	return model.Errorf(model.IssuerUnreachable, "the broker cannot check the token without the keys of issuer %s: %v. "+
 		"Retry; if it lasts, the broker's operators should check its route to the issuer and the entry in identities.oidc",
 		r.source.issuerURL, cause)

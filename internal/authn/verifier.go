@@ -58,10 +58,11 @@ type Verifier struct {
 
 // trust is one Config, indexed, with what has been verified under it.
 type trust struct {
-	issuersByURL map[string][]trustedIssuer
-	keyrings     map[keySource]*keyring
-	tokens       map[Digest]StaticToken
-	clientCAs    *x509.CertPool
+	issuersByURL   map[string][]trustedIssuer
+	keyrings       map[keySource]*keyring
+	keyringsByName map[string]*keyring
+	tokens         map[Digest]StaticToken
+	clientCAs      *x509.CertPool
 
 	verifiedTokens, verifiedChains verdictCache
 }
@@ -81,6 +82,7 @@ func (v *Verifier) Apply(config Config) {
 	next := &trust{
 		issuersByURL:   map[string][]trustedIssuer{},
 		keyrings:       map[keySource]*keyring{},
+		keyringsByName: map[string]*keyring{},
 		tokens:         map[Digest]StaticToken{},
 		clientCAs:      config.ClientCAs,
 		verifiedTokens: newVerdictCache(),
@@ -93,6 +95,7 @@ func (v *Verifier) Apply(config Config) {
 		} else if next.keyrings[source] == nil {
 			next.keyrings[source] = newKeyring(source, v.fetcher)
 		}
+		next.keyringsByName[issuer.Name] = next.keyrings[source]
 		next.issuersByURL[issuer.URL] = append(next.issuersByURL[issuer.URL], trustedIssuer{issuer, next.keyrings[source]})
 	}
 	for _, token := range config.Tokens {

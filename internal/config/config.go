@@ -28,11 +28,13 @@ type Config struct {
 	// AuditPath is empty for standard output.
 	AuditPath      string
 	ResyncInterval time.Duration
-	Accounts       []model.AccountMapping
-	Identities     authn.Config
-	Policy         *policy.Policy
-	Budget         model.Budget
-	Limits         Limits
+	// HealthyGrace is how long a lapsed lease's target is kept unless it is unhealthy.
+	HealthyGrace time.Duration
+	Accounts     []model.AccountMapping
+	Identities   authn.Config
+	Policy       *policy.Policy
+	Budget       model.Budget
+	Limits       Limits
 
 	// Warnings say what is valid but probably not meant, each as "file:line: text".
 	Warnings []string
@@ -42,9 +44,10 @@ type Config struct {
 
 // Limits bound what callers may ask of the broker.
 type Limits struct {
-	// RequestsPerSecond and RequestBurst hold for each principal and pod.
+	// RequestsPerSecond, RequestBurst and Streams hold for each principal and pod.
 	RequestsPerSecond float64
 	RequestBurst      int
+	Streams           int
 	// QueuedWrites holds for each lane.
 	QueuedWrites int
 }
@@ -61,9 +64,10 @@ func Load(path string) (*Config, error) {
 		AdminListen:    "127.0.0.1:9090",
 		StorePath:      files.resolve("broker.db"),
 		ResyncInterval: time.Minute,
+		HealthyGrace:   10 * time.Minute,
 		Policy:         &policy.Policy{},
 		Budget:         model.DefaultBudget,
-		Limits:         Limits{RequestsPerSecond: 100, RequestBurst: 1000, QueuedWrites: 10000},
+		Limits:         Limits{RequestsPerSecond: 100, RequestBurst: 1000, Streams: 200, QueuedWrites: 10000},
 		Fingerprint:    files.digest(),
 	}
 	doc := &document{snapshot: files}
@@ -86,6 +90,7 @@ func (c *Config) read(top value) {
 		"store":          into(&c.StorePath, top.doc.parseStore),
 		"audit":          into(&c.AuditPath, top.doc.parseAudit),
 		"resyncInterval": into(&c.ResyncInterval, durationFrom(100*time.Millisecond)),
+		"leases":         func(v value) { v.mapping(keys{"healthyGrace": into(&c.HealthyGrace, durationFrom(0))}) },
 		"awsBudget":      c.readBudget,
 		"limits":         c.readLimits,
 		"accounts":       c.readAccounts,
@@ -102,6 +107,7 @@ func (c *Config) readLimits(v value) {
 	v.mapping(keys{
 		"requestsPerSecond": into(&c.Limits.RequestsPerSecond, parseRate),
 		"requestBurst":      into(&c.Limits.RequestBurst, parseCount),
+		"streams":           into(&c.Limits.Streams, parseCount),
 		"queuedWrites":      into(&c.Limits.QueuedWrites, parseCount),
 	})
 }

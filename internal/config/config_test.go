@@ -85,9 +85,9 @@ func TestDefaults(t *testing.T) {
 	check(t, err)
 	equal(t, *c, config.Config{
 		Listen: "127.0.0.1:8443", AdminListen: "127.0.0.1:9090", StorePath: filepath.Join(filepath.Dir(path), "broker.db"),
-		ResyncInterval: time.Minute, Accounts: []model.AccountMapping{{ID: "111111111111", UseBrokerIdentity: true}},
+		ResyncInterval: time.Minute, HealthyGrace: 10 * time.Minute, Accounts: []model.AccountMapping{{ID: "111111111111", UseBrokerIdentity: true}},
 		Policy: &policy.Policy{}, Budget: model.DefaultBudget,
-		Limits:      config.Limits{RequestsPerSecond: 100, RequestBurst: 1000, QueuedWrites: 10000},
+		Limits:      config.Limits{RequestsPerSecond: 100, RequestBurst: 1000, Streams: 200, QueuedWrites: 10000},
 		Fingerprint: (&config.Poller{Path: "broker.yaml"}).Fingerprint(),
 	})
 }
@@ -109,7 +109,7 @@ limits: {requestsPerSecond: 5, requestBurst: 6, queuedWrites: 1e+06}`)
 	equal(t, c.Identities.ClientCAs != nil, true)
 	equal(t, c.ResyncInterval, 100*time.Millisecond)
 	equal(t, c.Budget, model.Budget{WritesPerSecond: 0.5, WriteBurst: 1, CallsPerSecond: 2, CallBurst: 3})
-	equal(t, c.Limits, config.Limits{RequestsPerSecond: 5, RequestBurst: 6, QueuedWrites: 1_000_000})
+	equal(t, c.Limits, config.Limits{RequestsPerSecond: 5, RequestBurst: 6, Streams: 200, QueuedWrites: 1_000_000})
 }
 
 func TestAccounts(t *testing.T) {

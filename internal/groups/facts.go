@@ -113,6 +113,14 @@ func (d *Directory) Tags(ctx context.Context, group model.GroupRef) (model.Tags,
 	return d.tagReads.get(ctx, group.Lane, group, d.timedOut(model.GroupRef{Lane: group.Lane}))
 }
 
+// LastTags is like Tags, but takes any earlier read, however old.
+func (d *Directory) LastTags(ctx context.Context, group model.GroupRef) (model.Tags, error) {
+	if known, ok := d.tags.Get(group); ok {
+		return known.value, nil
+	}
+	return d.Tags(ctx, group)
+}
+
 func (d *Directory) readTags(ctx context.Context, key model.Lane, groups []model.GroupRef) map[model.GroupRef]answer[model.Tags] {
 	answers := make(map[model.GroupRef]answer[model.Tags], len(groups))
 	for chunks := slices.Collect(slices.Chunk(groups, tagsPerCall)); len(chunks) > 0; chunks = chunks[1:] {

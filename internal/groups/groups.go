@@ -51,6 +51,10 @@ type Directory struct {
 	health       *lru.Cache[model.GroupRef, *groupHealth]
 	healthReads  *sharedReads[model.GroupRef, model.GroupRef, *reading]
 	vpcs         *lru.Cache[vpcKey, *vpc]
+	// deleted has the ARNs that AWS last said it does not have.
+	deleted *lru.Cache[model.GroupRef, struct{}]
+	// listeners holds a chan struct{} for each model.GroupRef that is followed.
+	listeners sync.Map
 }
 
 // dated is a value with the time at which its read began.
@@ -63,10 +67,11 @@ type dated[V any] struct {
 func New(aws AWS, lanes *lane.Lanes, log *slog.Logger) *Directory {
 	d := &Directory{
 		aws: aws, lanes: lanes, log: log, background: newBackground(),
-		facts:  newCache[model.GroupRef, dated[model.Group]](2 * maxCachedGroups),
-		tags:   newCache[model.GroupRef, dated[model.Tags]](maxCachedGroups),
-		health: newCache[model.GroupRef, *groupHealth](maxCachedGroups),
-		vpcs:   newCache[vpcKey, *vpc](maxCachedVPCs),
+		facts:   newCache[model.GroupRef, dated[model.Group]](2 * maxCachedGroups),
+		tags:    newCache[model.GroupRef, dated[model.Tags]](maxCachedGroups),
+		health:  newCache[model.GroupRef, *groupHealth](maxCachedGroups),
+		deleted: newCache[model.GroupRef, struct{}](maxCachedGroups),
+		vpcs:    newCache[vpcKey, *vpc](maxCachedVPCs),
 	}
 	d.factReads = newSharedReads(d.background, d.readFacts)
 	d.listingReads = newSharedReads(d.background, single(d.readListing))
@@ -87,6 +92,29 @@ func (d *Directory) forget(group model.GroupRef) {
 	}
 	d.tags.Remove(group)
 	d.health.Remove(group)
+	d.deleted.Add(group, struct{}{})
+	d.Changed(group)
+}
+
+// Deleted reports whether AWS's last word on the ARN was that it has no such group. It asks nobody.
+func (d *Directory) Deleted(group model.GroupRef) bool { return d.deleted.Contains(group) }
+
+// Follow returns a channel that is signalled after the picture of the group may
+// have changed. A group has one follower at a time, until stop.
+func (d *Directory) Follow(group model.GroupRef) (changes <-chan struct{}, stop func()) {
+	signal := make(chan struct{}, 1)
+	d.listeners.Store(group, signal)
+	return signal, func() { d.listeners.CompareAndDelete(group, signal) }
+}
+
+// Changed signals the group's follower, if it has one.
+func (d *Directory) Changed(group model.GroupRef) {
+	if signal, ok := d.listeners.Load(group); ok {
+		select {
+		case signal.(chan struct{}) <- struct{}{}:
+		default:
+		}
+	}
 }
 
 // timedOut returns what to tell a caller whose time ran out while it waited for a shared read.

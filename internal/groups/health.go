@@ -62,10 +62,20 @@ func (d *Directory) Health(ctx context.Context, group model.GroupRef, maxAge tim
 	return h.view(latest), nil
 }
 
-// Survey is like Health, for background work: it waits for the lane's spare tokens.
-func (d *Directory) Survey(ctx context.Context, group model.GroupRef) (view View, err error) {
+// LastView is like Health, but asks nobody. Before the first read, its ReadAt is
+// zero and it has only the broker's own writes.
+func (d *Directory) LastView(group model.GroupRef) View {
+	return getOrAdd(d.health, group).view(&reading{targets: map[model.Target]model.TargetHealth{}})
+}
+
+// Survey is like Health, for background work: it waits for the lane's spare
+// tokens, and makes do with any read that began after since.
+func (d *Directory) Survey(ctx context.Context, group model.GroupRef, since time.Time) (view View, err error) {
+	if view := d.LastView(group); view.ReadAt.After(since) {
+		return view, nil
+	}
 	err = d.lanes.WhenSpare(ctx, group.Lane, func() (err error) {
-		view, err = d.Health(ctx, group, 0)
+		view, err = d.Health(ctx, group, time.Since(since))
 		return err
 	})
 	return view, err
@@ -91,6 +101,8 @@ func (d *Directory) readHealth(ctx context.Context, group model.GroupRef) (*read
 		return nil, err
 	}
 	getOrAdd(d.health, group).read(r)
+	d.deleted.Remove(group)
+	d.Changed(group)
 	return r, nil
 }
 

@@ -17,6 +17,7 @@ func (d *Directory) Send(ctx context.Context, group model.Group, kind model.Writ
 	requestID, err := d.aws.Write(ctx, group.ARN, kind, sent)
 	if err == nil {
 		getOrAdd(d.health, group.ARN).wrote(kind, sent)
+		d.deleted.Remove(group.ARN)
 		return lane.Receipt{Sent: sent, AWSRequestID: requestID}, nil
 	}
 	failure := *model.AsFailure(err)

@@ -15,15 +15,19 @@ type Sources struct {
 	Expiries    func() map[model.AccountID]time.Time
 	QueueDepths func() map[model.Lane]int
 	Census      func() targets.Census
+	Streams     func() int
 	// Certificate returns nil with plaintext.
 	Certificate func() *tls.Certificate
 }
 
 var (
-	expiryDesc = prometheus.NewDesc(prefix+"credential_expiry_seconds", "Time until an account's cached credentials expire.", []string{"account"}, nil)
-	depthDesc  = prometheus.NewDesc(prefix+"queue_depth", "Targets whose write is queued.", []string{"account", "region"}, nil)
-	claimsDesc = prometheus.NewDesc(prefix+"claims", "Claims in each state.", []string{"state"}, nil)
-	certDesc   = prometheus.NewDesc(prefix+"tls_certificate_expiry_timestamp_seconds", "When the server's certificate expires.", nil, nil)
+	expiryDesc        = prometheus.NewDesc(prefix+"credential_expiry_seconds", "Time until an account's cached credentials expire.", []string{"account"}, nil)
+	depthDesc         = prometheus.NewDesc(prefix+"queue_depth", "Targets whose write is queued.", []string{"account", "region"}, nil)
+	claimsDesc        = prometheus.NewDesc(prefix+"claims", "Claims in each state.", []string{"state"}, nil)
+	unauthorizedDesc  = prometheus.NewDesc(prefix+"unauthorized_claims", "Claims that no grant covers any more.", nil, nil)
+	lapsedHealthyDesc = prometheus.NewDesc(prefix+"lapsed_healthy_targets", "Healthy targets whose leases have all lapsed.", nil, nil)
+	streamsDesc       = prometheus.NewDesc(prefix+"streams", "Open Watch streams.", nil, nil)
+	certDesc          = prometheus.NewDesc(prefix+"tls_certificate_expiry_timestamp_seconds", "When the server's certificate expires.", nil, nil)
 )
 
 // Watch adds the gauges. Call it once.
@@ -35,7 +39,7 @@ type gauges struct {
 }
 
 func (gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{expiryDesc, depthDesc, claimsDesc, certDesc} {
+	for _, desc := range []*prometheus.Desc{expiryDesc, depthDesc, claimsDesc, unauthorizedDesc, lapsedHealthyDesc, streamsDesc, certDesc} {
 		out <- desc
 	}
 }
@@ -61,9 +65,12 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		gauge(depthDesc, float64(depth), labels[:]...)
 	}
 	census := g.Census()
-	for state, count := range map[string]int{"pending": census.Pending, "held": census.Held, "releasing": census.Releasing, "evicted": census.Evicted} {
+	for state, count := range map[string]int{"pending": census.Pending, "held": census.Held, "releasing": census.Releasing, "evicted": census.Evicted, "lapsed": census.Lapsed} {
 		gauge(claimsDesc, float64(count), state)
 	}
+	gauge(unauthorizedDesc, float64(census.Unauthorized))
+	gauge(lapsedHealthyDesc, float64(census.LapsedHealthy))
+	gauge(streamsDesc, float64(g.Streams()))
 	if certificate := g.Certificate(); certificate != nil {
 		gauge(certDesc, float64(certificate.Leaf.NotAfter.Unix()))
 	}

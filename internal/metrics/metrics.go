@@ -24,10 +24,10 @@ type Metrics struct {
 	accounts *labelSet[model.AccountID]
 	regions  *labelSet[model.Region]
 
-	rpcs, awsCalls, lookups, refreshes, repairs, reloads *prometheus.CounterVec
-	rpcTime, awsTime, batchSize, queueWait               *prometheus.HistogramVec
-	auditFailures                                        prometheus.Counter
-	reloadOK                                             prometheus.Gauge
+	rpcs, awsCalls, lookups, refreshes, repairs, lapses, reloads *prometheus.CounterVec
+	rpcTime, awsTime, batchSize, queueWait                       *prometheus.HistogramVec
+	auditFailures                                                prometheus.Counter
+	reloadOK                                                     prometheus.Gauge
 }
 
 // New returns metrics in a registry of their own.
@@ -60,6 +60,7 @@ func New(version string) *Metrics {
 	m.batchSize = histogram("batch_size", "Targets in each write to AWS.", []float64{1, 2, 5, 10, 20, 50, 100, 200}, "kind")
 	m.queueWait = histogram("queue_wait_seconds", "How long each target's write was queued.", seconds, "kind")
 	m.repairs = byResult("drift_repairs_total", "Attempts to put back a claimed target that had vanished.", "ok", "error")
+	m.lapses = byResult("lapse_removals_total", "Attempts to remove a target whose leases had lapsed.", "ok", "error")
 	m.reloads = byResult("config_reloads_total", "Attempts to reload the configuration.", "ok", "error")
 	m.reloadOK = with.NewGauge(prometheus.GaugeOpts{Name: prefix + "config_last_reload_successful", Help: "0 while the file on disk is rejected."})
 	m.reloadOK.Set(1)
@@ -116,6 +117,9 @@ func (m *Metrics) BatchSent(kind model.WriteKind, waits []time.Duration) {
 
 // DriftRepair counts an attempt to put a target back.
 func (m *Metrics) DriftRepair(ok bool) { count(m.repairs, ok) }
+
+// LapseRemoval counts an attempt to remove a target whose leases had lapsed.
+func (m *Metrics) LapseRemoval(ok bool) { count(m.lapses, ok) }
 
 // Reloaded counts an attempt to reload the configuration.
 func (m *Metrics) Reloaded(ok bool) {

@@ -16,6 +16,15 @@ const (
 	ClaimHeld ClaimState = "held"
 	// ClaimReleasing means that the holder has let go and AWS has not yet accepted the removal.
 	ClaimReleasing ClaimState = "releasing"
+	// ClaimLeft means that an evicted holder has let go. Its claim stays, as the
+	// record of the eviction, until its lease lapses.
+	ClaimLeft ClaimState = "left"
+)
+
+// The bounds of a lease's ttl.
+const (
+	MinTTL = 5 * time.Second
+	MaxTTL = 24 * time.Hour
 )
 
 // Claim says that a holder wants a target registered.
@@ -28,6 +37,19 @@ type Claim struct {
 	Note     string
 	// Eviction is zero unless the claim is evicted.
 	Eviction Eviction
+	// TTL is zero for a claim that lasts until it is released.
+	TTL time.Duration
+	// Lease is worked out for the moment at which the claim is read. It is never stored.
+	Lease Lease
+}
+
+// Lease is how a claim with a ttl stands. It is zero for any other.
+type Lease struct {
+	Expires time.Time
+	Lapsed  bool
+	// Silent means that the holder has not been heard from within its ttl, or
+	// since the broker started. The lease may not have lapsed even so.
+	Silent bool
 }
 
 // Eviction says who removed a claim's target against its holder's wish, and why.
@@ -43,7 +65,10 @@ func (c Claim) Holder() Holder { return c.Caller.Holder(c.Instance) }
 func (c Claim) Evicted() bool { return c.Eviction.By != "" }
 
 // Live reports whether the claim keeps its target registered.
-func (c Claim) Live() bool { return c.State != ClaimReleasing && !c.Evicted() }
+func (c Claim) Live() bool { return c.Standing() && !c.Lease.Lapsed }
+
+// Standing reports whether the claim is live, or would be if it were renewed.
+func (c Claim) Standing() bool { return c.State != ClaimReleasing && !c.Evicted() }
 
 // Record is all that the broker must remember about one target of a group.
 type Record struct {
@@ -65,6 +90,9 @@ type Record struct {
 
 // Live reports whether any claim keeps the target registered.
 func (r Record) Live() bool { return slices.ContainsFunc(r.Claims, Claim.Live) }
+
+// Deserted reports whether all the claims that want the target have lapsed.
+func (r Record) Deserted() bool { return !r.Live() && slices.ContainsFunc(r.Claims, Claim.Standing) }
 
 // Empty reports whether there is nothing left to remember.
 func (r Record) Empty() bool {

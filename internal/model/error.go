@@ -27,6 +27,7 @@ const (
 	IssuerUnreachable        Reason = "ISSUER_UNREACHABLE"
 	BrokerCredentialsMissing Reason = "BROKER_CREDENTIALS_MISSING"
 	StoreUnavailable         Reason = "STORE_UNAVAILABLE"
+	NotActive                Reason = "NOT_ACTIVE"
 	OutcomeUnknown           Reason = "OUTCOME_UNKNOWN"
 	// Internal is a bug in the broker.
 	Internal Reason = "INTERNAL"
@@ -36,7 +37,7 @@ const (
 func (r Reason) Retryable() bool {
 	switch r {
 	case RateLimited, STSUnreachable, ELBUnreachable, IssuerUnreachable,
-		BrokerCredentialsMissing, StoreUnavailable, OutcomeUnknown:
+		BrokerCredentialsMissing, StoreUnavailable, NotActive, OutcomeUnknown:
 		return true
 	default:
 		return false

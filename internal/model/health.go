@@ -5,9 +5,14 @@ type HealthState string
 
 // The states that the broker acts on. AWS has more.
 const (
-	StateInitial  HealthState = "initial"
-	StateDraining HealthState = "draining"
-	StateUnused   HealthState = "unused"
+	StateInitial   HealthState = "initial"
+	StateHealthy   HealthState = "healthy"
+	StateUnhealthy HealthState = "unhealthy"
+	// StateUnhealthyDraining is an NLB target that has failed its checks and keeps its connections.
+	StateUnhealthyDraining HealthState = "unhealthy.draining"
+	StateUnavailable       HealthState = "unavailable"
+	StateDraining          HealthState = "draining"
+	StateUnused            HealthState = "unused"
 )
 
 // HealthReason is AWS's code for why a target is not healthy.
@@ -15,9 +20,12 @@ type HealthReason string
 
 // The reasons that the broker acts on. AWS has more.
 const (
-	ReasonRegistering   HealthReason = "Elb.RegistrationInProgress"
-	ReasonDeregistering HealthReason = "Target.DeregistrationInProgress"
-	ReasonNotRegistered HealthReason = "Target.NotRegistered"
+	ReasonRegistering    HealthReason = "Elb.RegistrationInProgress"
+	ReasonDeregistering  HealthReason = "Target.DeregistrationInProgress"
+	ReasonNotRegistered  HealthReason = "Target.NotRegistered"
+	ReasonNotInUse       HealthReason = "Target.NotInUse"
+	ReasonChecksDisabled HealthReason = "Target.HealthCheckDisabled"
+	ReasonAWSFault       HealthReason = "Elb.InternalError"
 )
 
 // Health is how a load balancer sees a target.
@@ -34,6 +42,11 @@ var Absent = Health{State: StateUnused, Reason: ReasonNotRegistered, Description
 // That includes "unhealthy.draining", and "unused" for any other reason.
 func (h Health) Registered() bool {
 	return h.State != "" && h.State != StateDraining && h.Reason != ReasonNotRegistered
+}
+
+// Failing reports whether the target itself fails its health checks.
+func (h Health) Failing() bool {
+	return (h.State == StateUnhealthy || h.State == StateUnhealthyDraining) && h.Reason != ReasonAWSFault
 }
 
 // TargetHealth is one line of a group's health.

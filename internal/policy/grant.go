@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tgbroker/tgbroker/internal/model"
 )
@@ -77,6 +78,8 @@ type Grant struct {
 	Ports []PortRange
 	// RequireSourceAddress allows only the address that the call came from.
 	RequireSourceAddress bool
+	// MaxTTL, if set, allows only leases, and none longer.
+	MaxTTL time.Duration
 }
 
 func (g *Grant) names(principal model.Principal) bool {
@@ -115,6 +118,18 @@ func (g *Grant) objection(caller model.Caller, issuerCIDRs []netip.Prefix, targe
 		return fmt.Sprintf("does not allow port %d: its ports are %v", target.Port, g.Ports)
 	}
 	return ""
+}
+
+// leaseObjection is like objection, for a registration's ttl.
+func (g *Grant) leaseObjection(ttl time.Duration) string {
+	switch {
+	case g.MaxTTL == 0 || ttl != 0 && ttl <= g.MaxTTL:
+		return ""
+	case ttl == 0:
+		return fmt.Sprintf("allows only leases: set a ttl of at most its maxTTL, %v", g.MaxTTL)
+	default:
+		return fmt.Sprintf("does not allow a ttl of %v: its maxTTL is %v", ttl, g.MaxTTL)
+	}
 }
 
 // within treats an empty list as no bound.

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tgbroker/tgbroker/internal/model"
 )
@@ -43,6 +44,22 @@ type Scope struct {
 	grants  []*Grant
 	// named is false if the caller has no grant for this action anywhere.
 	named bool
+	// ttl is that of the claims to be registered. Zero means for good.
+	ttl time.Duration
+}
+
+// Lasting returns the scope for claims with this ttl.
+func (s Scope) Lasting(ttl time.Duration) Scope {
+	s.ttl = ttl
+	return s
+}
+
+func (s Scope) objection(g *Grant, target model.Target) string {
+	objection := g.objection(s.caller, s.issuerCIDRs, target)
+	if objection == "" && s.action == Register {
+		return g.leaseObjection(s.ttl)
+	}
+	return objection
 }
 
 func (p *Policy) scope(caller model.Caller, action Action, subject string) Scope {
@@ -107,7 +124,7 @@ func (s Scope) Check(targets []model.Target) ([]GrantName, error) {
 	for i, target := range targets {
 		var objections []string
 		for _, grant := range s.grants {
-			objection := grant.objection(s.caller, s.issuerCIDRs, target)
+			objection := s.objection(grant, target)
 			if objection == "" {
 				names[i] = grant.Name
 				break
@@ -130,6 +147,11 @@ func (s Scope) deny(object, why string) error {
 // Allows reports whether Check would pass.
 func (s Scope) Allows(targets ...model.Target) bool {
 	return len(s.grants) > 0 && !slices.ContainsFunc(targets, func(target model.Target) bool {
-		return !slices.ContainsFunc(s.grants, func(g *Grant) bool { return g.objection(s.caller, s.issuerCIDRs, target) == "" })
+		return !slices.ContainsFunc(s.grants, func(g *Grant) bool { return s.objection(g, target) == "" })
 	})
+}
+
+// ConsiderAll is like Consider, for any group at all.
+func (p *Policy) ConsiderAll(caller model.Caller, action Action) Scope {
+	return p.scope(caller, action, "any target group")
 }

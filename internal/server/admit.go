@@ -41,6 +41,9 @@ var actions = map[string]audit.Action{
 	pb.BrokerService_Restore_FullMethodName:          audit.Restore,
 	pb.BrokerService_List_FullMethodName:             audit.List,
 	pb.BrokerService_ListTargetGroups_FullMethodName: audit.ListTargetGroups,
+	pb.BrokerService_ListClaims_FullMethodName:       audit.ListClaims,
+	pb.BrokerService_Renew_FullMethodName:            audit.Renew,
+	pb.BrokerService_Watch_FullMethodName:            audit.Watch,
 	pb.BrokerService_WhoAmI_FullMethodName:           audit.WhoAmI,
 }
 
@@ -58,8 +61,11 @@ func (s *Server) interceptUnary(ctx context.Context, req any, info *grpc.UnarySe
 	if isPublic(info.FullMethod) {
 		return handler(ctx, req)
 	}
+	s.running.add(1)
+	defer s.running.add(-1)
 	ctx, cancel := context.WithTimeout(ctx, patience(ctx))
 	defer cancel()
+	defer context.AfterFunc(s.cutOff, cancel)()
 	err = s.serve(ctx, info.FullMethod, req.(proto.Message), func(ctx context.Context) (err error) {
 		reply, err = handler(ctx, req)
 		return err
@@ -79,12 +85,6 @@ func patience(ctx context.Context) time.Duration {
 // serve runs the handler for a verified caller. Whatever goes wrong becomes a
 // status, an audit line and a metric.
 func (s *Server) serve(ctx context.Context, method string, req proto.Message, handle func(context.Context) error) (err error) {
-	s.running.add(1)
-	defer s.running.add(-1)
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(s.cutOff, cancel)()
-
 	began := time.Now()
 	creds, from := presented(ctx)
 	call := service.Call{Audit: audit.Line{RequestID: model.NewRequestID(), Action: actions[method], Peer: from}}
@@ -123,7 +123,8 @@ func (s *Server) conclude(method string, call service.Call, req proto.Message, e
 		return nil
 	}
 	cause := model.AsError(err)
-	if _, recorded := errors.AsType[everyTargetFailed](err); !recorded {
+	// A stream that ends because the broker stops was not refused.
+	if _, recorded := errors.AsType[everyTargetFailed](err); !recorded && !errors.Is(err, errStopping) {
 		call.Audit.Targets = describeTargets(req, call.Caller.Principal != "")
 		s.deps.Audit.Refusal(call.Audit, cause)
 	}

@@ -1,7 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/service"
@@ -11,7 +13,8 @@ import (
 // api has the handlers. They return the model's errors, which Server.serve turns into statuses.
 type api struct {
 	pb.UnimplementedBrokerServiceServer
-	service *service.Service
+	service  *service.Service
+	verifier Verifier
 }
 
 // write is the course of every RPC that answers with results.
@@ -83,6 +86,54 @@ func (a api) ListTargetGroups(ctx context.Context, req *pb.ListTargetGroupsReque
 		reply.NextPageToken = nextPageToken(lane.String(), groups[len(groups)-1].ARN.Name)
 	}
 	return reply, err
+}
+
+func (a api) Renew(ctx context.Context, req *pb.RenewRequest) (*pb.RenewResponse, error) {
+	group, err := parseGroup(req.GetTargetGroup())
+	if err = cmp.Or(err, checkLength("instance", req.GetInstance(), maxInstanceBytes), checkLength("note", req.GetNote(), maxNoteBytes)); err != nil {
+		return nil, err
+	}
+	statuses, err := a.service.Renew(ctx, callOf(ctx), group, req.GetInstance())
+	return &pb.RenewResponse{Targets: each(statuses, statusMessage)}, err
+}
+
+func (a api) ListClaims(ctx context.Context, req *pb.ListClaimsRequest) (*pb.ListClaimsResponse, error) {
+	filter, err := parseClaimFilter(req)
+	if err != nil {
+		return nil, err
+	}
+	listing := fmt.Sprintf("%q %s %s", filter.Principal, filter.TargetID, filter.Group)
+	page, err := parsePage[service.ClaimKey](req, listing)
+	if err != nil {
+		return nil, err
+	}
+	claims, more, err := a.service.ListClaims(ctx, callOf(ctx), filter, page)
+	reply := &pb.ListClaimsResponse{Claims: each(claims, claimMessage)}
+	if more {
+		reply.NextPageToken = nextPageToken(listing, claims[len(claims)-1].Key())
+	}
+	return reply, err
+}
+
+func (a api) Watch(req *pb.WatchRequest, stream pb.BrokerService_WatchServer) error {
+	ctx := stream.Context()
+	group, err := parseGroup(req.GetTargetGroup())
+	if err != nil {
+		return err
+	}
+	targets, err := parseTargets(req.GetTargets())
+	if err != nil {
+		return err
+	}
+	creds, _ := presented(ctx)
+	return a.service.Watch(ctx, callOf(ctx), service.Watch{
+		Group: group, Targets: each(targets, func(t model.TargetSpec) model.Target { return t.Target }), Patience: patience(ctx),
+		Verify: func(ctx context.Context) error {
+			_, err := a.verifier.Verify(ctx, creds)
+			return err
+		},
+		Send: func(update service.Update) bool { return stream.Send(updateMessage(update)) == nil },
+	})
 }
 
 func (a api) WhoAmI(ctx context.Context, _ *pb.WhoAmIRequest) (*pb.WhoAmIResponse, error) {

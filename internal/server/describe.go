@@ -31,6 +31,8 @@ func describeRequest(line *audit.Line, req proto.Message) {
 		if r.GetEvict() {
 			line.Action = audit.Evict
 		}
+	case *pb.RenewRequest:
+		line.Instance, line.Note = model.Clip(r.GetInstance(), maxInstanceBytes), model.Clip(r.GetNote(), maxNoteBytes)
 	case *pb.ListTargetGroupsRequest:
 		line.TargetGroup = model.Clip(r.GetAccount()+"/"+r.GetRegion()+"/*", maxAuditedText)
 	}

@@ -17,17 +17,19 @@ const maxTrackedCallers = 200_000
 type Limits struct {
 	RequestsPerSecond float64
 	RequestBurst      int
+	Streams           int
 }
 
 type limiter struct {
 	mu      sync.Mutex
 	limits  Limits
 	buckets *simplelru.LRU[model.Holder, *rate.Limiter]
+	streams map[model.Holder]int
 }
 
 func newLimiter(limits Limits) *limiter {
 	buckets, _ := simplelru.NewLRU[model.Holder, *rate.Limiter](maxTrackedCallers, nil) // fails only for a size below 1
-	return &limiter{limits: limits, buckets: buckets}
+	return &limiter{limits: limits, buckets: buckets, streams: map[model.Holder]int{}}
 }
 
 func (l *limiter) set(limits Limits) {
@@ -57,4 +59,34 @@ func (l *limiter) admit(caller model.Caller) error {
 		model.Clip(string(caller.Principal), 300), l.limits.RequestsPerSecond, l.limits.RequestBurst)
 	err.RetryAfter = max(time.Millisecond, time.Duration((1-bucket.Tokens())/l.limits.RequestsPerSecond*float64(time.Second)))
 	return err
+}
+
+// openStream counts one of the caller's streams until closeIt, or fails with RateLimited.
+func (l *limiter) openStream(caller model.Caller) (closeIt func(), err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	key := caller.Holder("")
+	if l.streams[key] >= l.limits.Streams {
+		err := model.Errorf(model.RateLimited, "%s has %d streams open, which is its limit. Close some, watch several targets in one, or have limits.streams raised",
+			model.Clip(string(caller.Principal), 300), l.streams[key])
+		err.RetryAfter = 5 * time.Second
+		return nil, err
+	}
+	l.streams[key]++
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.streams[key]--; l.streams[key] == 0 {
+			delete(l.streams, key)
+		}
+	}, nil
+}
+
+func (l *limiter) openStreams() (total int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, count := range l.streams {
+		total += count
+	}
+	return total
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"fmt"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tgbroker/tgbroker/internal/model"
@@ -45,12 +46,23 @@ func statusMessage(s service.TargetStatus) *pb.TargetStatus {
 }
 
 func claimMessage(c service.ClaimStatus) *pb.Claim {
-	return &pb.Claim{
+	claim := &pb.Claim{
 		TargetGroup: c.Group.String(), Target: targetMessage(c.Target),
 		Principal: string(c.Caller.Principal), Pod: c.Caller.Pod.Name, PodUid: c.Caller.Pod.UID, Instance: c.Instance,
 		CreateTime: timestamppb.New(c.Created), Note: c.Note, Unauthorized: c.Unauthorized,
 		Evicted: c.Evicted(), EvictedBy: string(c.Eviction.By), EvictionNote: c.Eviction.Note,
-		Pending: c.State == model.ClaimPending, Releasing: c.State == model.ClaimReleasing,
+		Pending: c.State == model.ClaimPending, Releasing: c.State == model.ClaimReleasing, Lapsed: c.Lease.Lapsed,
+	}
+	if c.TTL != 0 {
+		claim.ExpireTime = timestamppb.New(c.Lease.Expires)
+	}
+	return claim
+}
+
+func updateMessage(u service.Update) *pb.WatchResponse {
+	return &pb.WatchResponse{
+		Snapshot: u.Snapshot, Targets: each(u.Targets, statusMessage), ObserveTime: timestamppb.New(u.ObservedAt),
+		Removed: each(u.Removed, func(t model.Target) *pb.Target { return targetMessage(model.TargetSpec{Target: t}) }),
 	}
 }
 
@@ -62,9 +74,13 @@ func groupMessage(g model.GroupFacts) *pb.TargetGroup {
 }
 
 func grantMessage(g *policy.Grant) *pb.Grant {
-	return &pb.Grant{
+	grant := &pb.Grant{
 		Name: string(g.Name), Actions: plain(g.Actions),
 		TargetGroups: plain(g.TargetGroups), TargetGroupTags: g.TargetGroupTags,
 		Cidrs: texts(g.CIDRs), Ports: texts(g.Ports), TargetIds: plain(g.TargetIDs), RequireSourceAddress: g.RequireSourceAddress,
 	}
+	if g.MaxTTL != 0 {
+		grant.MaxTtl = durationpb.New(g.MaxTTL)
+	}
+	return grant
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/service"
 	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
@@ -64,6 +66,11 @@ func parseWrite(req writeRequest) (w service.Write, err error) {
 	if w.Targets, err = parseTargets(req.GetTargets()); err != nil {
 		return w, err
 	}
+	if leased, ok := req.(interface{ GetTtl() *durationpb.Duration }); ok && leased.GetTtl() != nil {
+		if w.TTL = leased.GetTtl().AsDuration(); w.TTL < model.MinTTL || w.TTL > model.MaxTTL {
+			return w, invalid("ttl", fmt.Errorf("%v is out of range: want 5s to 24h, or leave it out for a claim that lasts until it is released", w.TTL))
+		}
+	}
 	if err := checkLength("instance", w.Instance, maxInstanceBytes); err != nil {
 		return w, err
 	}
@@ -108,4 +115,17 @@ func parseTarget(t *pb.Target) (spec model.TargetSpec, field string, err error) 
 	}
 	spec.Port, spec.Zone, spec.QUICServerID = model.Port(port), model.Zone(zone), model.QUICServerID(quic)
 	return spec, "", nil
+}
+
+func parseClaimFilter(req *pb.ListClaimsRequest) (filter service.ClaimFilter, err error) {
+	filter.Principal = model.Principal(strings.TrimSpace(req.GetPrincipal()))
+	if req.GetTargetId() != "" {
+		if filter.TargetID, err = model.ParseTargetID(strings.TrimSpace(req.GetTargetId())); err != nil {
+			return filter, invalid("target_id", err)
+		}
+	}
+	if req.GetTargetGroup() != "" {
+		filter.Group, err = parseGroup(req.GetTargetGroup())
+	}
+	return filter, err
 }

@@ -69,17 +69,22 @@ type Server struct {
 	limiter *limiter
 
 	// cutOff ends the calls that outlast a shutdown's grace.
-	cutOff  context.Context
-	cut     context.CancelFunc
-	running inFlight
+	cutOff context.Context
+	cut    context.CancelFunc
+	// stopping ends the streams.
+	stopping context.Context
+	stop     context.CancelFunc
+	running  inFlight
 }
 
 // New returns a server that is ready to Serve.
 func New(deps Deps, limits Limits) *Server {
 	s := &Server{deps: deps, health: health.NewServer(), limiter: newLimiter(limits)}
 	s.cutOff, s.cut = context.WithCancel(context.Background())
+	s.stopping, s.stop = context.WithCancel(context.Background())
 	options := []grpc.ServerOption{
 		grpc.UnaryInterceptor(s.interceptUnary),
+		grpc.StreamInterceptor(s.interceptStream),
 		grpc.MaxRecvMsgSize(maxTransportBytes),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.MaxConcurrentStreams(maxStreamsPerConn),
@@ -97,7 +102,7 @@ func New(deps Deps, limits Limits) *Server {
 		})))
 	}
 	s.grpc = grpc.NewServer(options...)
-	pb.RegisterBrokerServiceServer(s.grpc, api{service: deps.Service})
+	pb.RegisterBrokerServiceServer(s.grpc, api{service: deps.Service, verifier: deps.Verifier})
 	healthpb.RegisterHealthServer(s.grpc, s.health)
 	s.health.SetServingStatus(pb.BrokerService_ServiceDesc.ServiceName, healthpb.HealthCheckResponse_SERVING)
 	reflection.Register(s.grpc)
@@ -107,13 +112,17 @@ func New(deps Deps, limits Limits) *Server {
 // SetLimits changes the limits of every caller.
 func (s *Server) SetLimits(limits Limits) { s.limiter.set(limits) }
 
+// Streams counts the open streams of the API.
+func (s *Server) Streams() int { return s.limiter.openStreams() }
+
 // Serve answers calls until Shutdown, and then returns nil.
 func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listener) }
 
 // Shutdown takes no new calls, and gives those in progress the grace to end by
-// themselves. It does not wait for health and reflection streams, which never would.
+// themselves. It does not wait for streams, which never would.
 func (s *Server) Shutdown(grace time.Duration) {
 	s.health.Shutdown()
+	s.stop()
 	stopped := make(chan struct{})
 	go func() {
 		s.grpc.GracefulStop()

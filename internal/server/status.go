@@ -31,7 +31,7 @@ func codeOf(reason model.Reason) codes.Code {
 	case model.TargetQuotaExceeded, model.RateLimited:
 		return codes.ResourceExhausted
 	case model.STSUnreachable, model.ELBUnreachable, model.IssuerUnreachable,
-		model.BrokerCredentialsMissing, model.StoreUnavailable, model.OutcomeUnknown:
+		model.BrokerCredentialsMissing, model.StoreUnavailable, model.NotActive, model.OutcomeUnknown:
 		return codes.Unavailable
 	case model.Internal:
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tgbroker/tgbroker/internal/groups"
 	"github.com/tgbroker/tgbroker/internal/model"
@@ -20,7 +21,9 @@ type Accounts interface {
 // Access joins the policy to the facts that it depends on. It asks AWS only for
 // a caller whose grant could match. It is safe for concurrent use.
 type Access struct {
-	policy    atomic.Pointer[policy.Policy]
+	policy atomic.Pointer[policy.Policy]
+	// replaced is closed when the policy is.
+	replaced  atomic.Pointer[chan struct{}]
 	accounts  Accounts
 	directory *groups.Directory
 }
@@ -33,7 +36,12 @@ func NewAccess(accounts Accounts, directory *groups.Directory) *Access {
 }
 
 // Apply puts a policy in force for every later decision.
-func (a *Access) Apply(p *policy.Policy) { a.policy.Store(p) }
+func (a *Access) Apply(p *policy.Policy) {
+	a.policy.Store(p)
+	if old := a.replaced.Swap(new(make(chan struct{}))); old != nil {
+		close(*old)
+	}
+}
 
 // question is what a request needs leave for.
 type question struct {
@@ -41,6 +49,7 @@ type question struct {
 	action  policy.Action
 	group   model.GroupRef
 	targets []model.Target
+	ttl     time.Duration
 	// afresh asks AWS whether the group still exists.
 	afresh bool
 	// ifDeleted, if set, stands in for a group that AWS no longer has.
@@ -55,7 +64,7 @@ type leave struct {
 }
 
 func (a *Access) decide(ctx context.Context, q question) (leave, error) {
-	scope := a.policy.Load().Consider(q.caller, q.action, q.group)
+	scope := a.policy.Load().Consider(q.caller, q.action, q.group).Lasting(q.ttl)
 	if _, err := scope.Check(q.targets); err != nil {
 		return leave{}, err
 	}
@@ -105,7 +114,7 @@ func (a *Access) lookUp(ctx context.Context, ref model.GroupRef, afresh bool, ne
 // If that is none, the group is zero, and may or may not exist.
 func (a *Access) sight(ctx context.Context, caller model.Caller, ref model.GroupRef, asked []model.Target) (model.Group, []bool, error) {
 	p := a.policy.Load()
-	list, register, evict := p.Consider(caller, policy.List, ref), p.Consider(caller, policy.Register, ref), p.Consider(caller, policy.Evict, ref)
+	list, register, evict := p.Consider(caller, policy.List, ref), p.Consider(caller, policy.Register, ref).Lasting(model.MinTTL), p.Consider(caller, policy.Evict, ref)
 	sees := func(narrow func(policy.Scope) policy.Scope, targets []model.Target) []bool {
 		all, mayRegister, mayEvict := narrow(list).Allows(), narrow(register), narrow(evict)
 		seen := make([]bool, len(targets))
@@ -137,10 +146,25 @@ func (a *Access) sight(ctx context.Context, caller model.Caller, ref model.Group
 // Coverage judges the group's claims by the policy now in force. It reads the
 // group's tags at most once.
 func (a *Access) Coverage(ctx context.Context, group model.GroupRef) targets.Coverage {
-	p := a.policy.Load()
-	readTags := sync.OnceValues(func() (model.Tags, error) { return a.directory.Tags(ctx, group) })
+	return a.coverage(group, func() (model.Tags, error) { return a.directory.Tags(ctx, group) })
+}
+
+// quietCoverage is like Coverage, with the tags as the group's last sweep read them.
+func (a *Access) quietCoverage(ctx context.Context, group model.GroupRef) targets.Coverage {
+	return a.coverage(group, func() (model.Tags, error) {
+		ctx, cancel := context.WithTimeout(ctx, firstTagsPatience)
+		defer cancel()
+		return a.directory.LastTags(ctx, group)
+	})
+}
+
+// firstTagsPatience bounds a wait for tags that have never been read, by work that can do without.
+const firstTagsPatience = time.Second
+
+func (a *Access) coverage(group model.GroupRef, tags func() (model.Tags, error)) targets.Coverage {
+	p, readTags := a.policy.Load(), sync.OnceValues(tags)
 	return func(target model.Target, claim model.Claim) (bool, error) {
-		scope := p.Consider(claim.Caller, policy.Register, group)
+		scope := p.Consider(claim.Caller, policy.Register, group).Lasting(claim.TTL)
 		var tags model.Tags
 		if scope.NeedsTags(group, []model.Target{target}) {
 			var err error

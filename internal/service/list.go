@@ -55,12 +55,7 @@ func (s *Service) List(ctx context.Context, call Call, ref model.GroupRef, page 
 		return nil, false, err
 	}
 	records := s.claims.Records(group.ARN)
-	listed := slices.Collect(maps.Keys(view.Targets))
-	for target, record := range records {
-		if _, shown := view.Targets[target]; !shown && len(record.Claims) > 0 {
-			listed = append(listed, target)
-		}
-	}
+	listed := presentOrClaimed(view, records)
 	listed = slices.DeleteFunc(listed, func(t model.Target) bool { return page.After != nil && t.Compare(*page.After) <= 0 })
 	slices.SortFunc(listed, model.Target.Compare)
 	covers := s.access.Coverage(ctx, group.ARN)
@@ -70,6 +65,16 @@ func (s *Service) List(ctx context.Context, call Call, ref model.GroupRef, page 
 	return statuses, len(listed) > page.Size, nil
 }
 
+func presentOrClaimed(view groups.View, records map[model.Target]model.Record) []model.Target {
+	listed := slices.Collect(maps.Keys(view.Targets))
+	for target, record := range records {
+		if _, shown := view.Targets[target]; !shown && len(record.Claims) > 0 {
+			listed = append(listed, target)
+		}
+	}
+	return listed
+}
+
 func statusOf(group model.GroupRef, target model.Target, view groups.View, record model.Record, covers targets.Coverage) TargetStatus {
 	health, shown := view.Targets[target]
 	if !shown {
@@ -77,10 +82,12 @@ func statusOf(group model.GroupRef, target model.Target, view groups.View, recor
 	}
 	status := TargetStatus{TargetHealth: health, Unmanaged: health.Registered() && len(record.Claims) == 0 && !record.Placed}
 	for _, claim := range record.Claims {
-		covered, err := covers(target, claim)
-		status.Claims = append(status.Claims, ClaimStatus{
-			Claim: claim, Group: group, Target: model.TargetSpec{Target: target, Placement: record.Asked}, Unauthorized: !covered && err == nil,
-		})
+		status.Claims = append(status.Claims, claimStatus(group, record, claim, covers))
 	}
 	return status
+}
+
+func claimStatus(group model.GroupRef, record model.Record, claim model.Claim, covers targets.Coverage) ClaimStatus {
+	covered, err := covers(record.Target, claim)
+	return ClaimStatus{Claim: claim, Group: group, Target: model.TargetSpec{Target: record.Target, Placement: record.Asked}, Unauthorized: !covered && err == nil}
 }

@@ -18,11 +18,14 @@ type Service struct {
 	directory *groups.Directory
 	claims    *targets.Manager
 	audit     *audit.Log
+	feeds     *feeds
 }
 
 // New returns a service over these parts.
 func New(access *Access, directory *groups.Directory, claims *targets.Manager, record *audit.Log) *Service {
-	return &Service{access: access, directory: directory, claims: claims, audit: record}
+	s := &Service{access: access, directory: directory, claims: claims, audit: record}
+	s.feeds = &feeds{directory: directory, statuses: s.watchedStatuses, byGroup: map[model.GroupRef]*feed{}}
+	return s
 }
 
 // Call is one verified request.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/policy"
@@ -18,6 +19,8 @@ type Write struct {
 	Instance string
 	Note     string
 	DryRun   bool
+	// TTL is Register's. Zero means for good.
+	TTL time.Duration
 }
 
 // Reply has one result for each target of a Write, in order.
@@ -43,7 +46,7 @@ func newSheet(call Call, w Write) *sheet {
 }
 
 func (s *sheet) question(action policy.Action) question {
-	return question{caller: s.call.Caller, action: action, group: s.Group, targets: identities(s.Targets), afresh: s.DryRun}
+	return question{caller: s.call.Caller, action: action, group: s.Group, targets: identities(s.Targets), ttl: s.TTL, afresh: s.DryRun}
 }
 
 func (s *sheet) granted(l leave) { s.group, s.grants = l.group.ARN, l.grants }
@@ -65,7 +68,7 @@ func (s *sheet) open() (indexes []int) {
 
 // request is the Manager's request for these targets, each once.
 func (s *sheet) request(group model.Group, specs map[int]model.TargetSpec) *targets.Request {
-	req := &targets.Request{Group: group, Caller: s.call.Caller, Instance: s.Instance, Note: s.Note, DryRun: s.DryRun, Audit: s.call.Audit}
+	req := &targets.Request{Group: group, Caller: s.call.Caller, Instance: s.Instance, Note: s.Note, TTL: s.TTL, DryRun: s.DryRun, Audit: s.call.Audit}
 	req.Audit.TargetGroup = group.ARN.String()
 	req.Grants = map[model.Target]string{}
 	for _, i := range slices.Sorted(maps.Keys(specs)) {

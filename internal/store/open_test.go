@@ -204,8 +204,8 @@ func TestBackupOfARunningStoreOpens(t *testing.T) {
 	wantLoaded(t, open(t, backup), inShop(heldRecord(1)))
 }
 
-// testdata/v1.sqlite was written by the first release. Never regenerate it.
-func TestFirstReleasesFileStillOpens(t *testing.T) {
+// testdata/v1.sqlite has the first schema. Never regenerate it.
+func TestTheFirstSchemaIsMigrated(t *testing.T) {
 	path := newPath(t)
 	must(t, os.WriteFile(path, readFile(t, "testdata/v1.sqlite"), fileMode))
 	wantLoaded(t, open(t, path), everyField()...)

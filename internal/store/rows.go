@@ -18,7 +18,7 @@ const (
 	targetColumns = `group_arn, target_id, port, asked_zone, asked_quic_server_id,
 		accepted_zone, accepted_quic_server_id, placed, writing, doubt_until`
 	claimColumns = `group_arn, target_id, port, ordinal, principal, pod_name, pod_uid, namespace,
-		source_address, instance, state, created_at, note, evicted_by, eviction_note`
+		source_address, instance, state, created_at, note, evicted_by, eviction_note, ttl_nanoseconds`
 
 	timeLayout = "2006-01-02T15:04:05.000000000Z"
 )
@@ -99,13 +99,13 @@ type claimRow struct {
 func (r *claimRow) columns() []any {
 	c := &r.claim
 	return append(r.key.columns(), &r.ordinal, &c.Caller.Principal, &c.Caller.Pod.Name, &c.Caller.Pod.UID,
-		&c.Caller.Namespace, &r.source, &c.Instance, &c.State, &r.created, &c.Note, &c.Eviction.By, &c.Eviction.Note)
+		&c.Caller.Namespace, &r.source, &c.Instance, &c.State, &r.created, &c.Note, &c.Eviction.By, &c.Eviction.Note, &c.TTL)
 }
 
 func (r *claimRow) decode() (model.Claim, error) {
 	claim := r.claim
 	switch claim.State {
-	case model.ClaimPending, model.ClaimHeld, model.ClaimReleasing:
+	case model.ClaimPending, model.ClaimHeld, model.ClaimReleasing, model.ClaimLeft:
 	default:
 		return claim, fmt.Errorf("%s is not a claim state", model.Quote(string(claim.State)))
 	}

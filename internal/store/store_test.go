@@ -70,6 +70,14 @@ func everyField() []model.GroupRecords {
 	}
 }
 
+// withLeases is everyField, with what the second schema added.
+func withLeases() []model.GroupRecords {
+	all := everyField()
+	claim := &all[1].Records[1].Claims[0]
+	claim.State, claim.TTL = model.ClaimLeft, 90*time.Second
+	return all
+}
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -111,11 +119,11 @@ func wantUnavailable(t *testing.T, err error, phrases ...string) {
 func TestEveryFieldSurvivesARestart(t *testing.T) {
 	path := newPath(t)
 	s := open(t, path)
-	for _, group := range everyField() {
+	for _, group := range withLeases() {
 		must(t, s.Save(group))
 	}
 	must(t, s.Close())
-	wantLoaded(t, open(t, path), everyField()...)
+	wantLoaded(t, open(t, path), withLeases()...)
 }
 
 func TestSaveReplacesOnlyTheGivenRecords(t *testing.T) {

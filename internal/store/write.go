@@ -25,7 +25,7 @@ var statementText = [statementCount]string{
 		ON CONFLICT (group_arn, target_id, port) DO UPDATE SET asked_zone = $4, asked_quic_server_id = $5,
 		accepted_zone = $6, accepted_quic_server_id = $7, placed = $8, writing = $9, doubt_until = $10`,
 	addClaim: `INSERT INTO claims (` + claimColumns + `)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`,
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)`,
 	deleteClaims:        `DELETE FROM claims WHERE group_arn = $1 AND target_id = $2 AND port = $3`,
 	deleteTarget:        `DELETE FROM targets WHERE group_arn = $1 AND target_id = $2 AND port = $3`,
 	deleteGroupIfUnused: `DELETE FROM groups WHERE arn = $1 AND NOT EXISTS (SELECT 1 FROM targets WHERE group_arn = $1)`,

@@ -27,7 +27,21 @@ func (d *draft) dropClaimOf(holder model.Holder) {
 
 func isPending(c model.Claim) bool   { return c.State == model.ClaimPending && !c.Evicted() }
 func isHeld(c model.Claim) bool      { return c.State == model.ClaimHeld && !c.Evicted() }
+func isLapsed(c model.Claim) bool    { return c.Standing() && c.Lease.Lapsed }
 func isReleasing(c model.Claim) bool { return c.State == model.ClaimReleasing }
+
+// evictionLapsed reports whether the claim is an eviction that has ended with its lease.
+func evictionLapsed(c model.Claim) bool { return c.Evicted() && c.Lease.Lapsed }
+
+// releaseLapsed marks the lapsed claims as releasing, so that neither a renewal
+// nor a restart can revive one whose target is on its way out.
+func (d *draft) releaseLapsed() {
+	for i, claim := range d.Claims {
+		if isLapsed(claim) {
+			d.Claims[i].State = model.ClaimReleasing
+		}
+	}
+}
 
 func (d *draft) answer(w *waiter, outcome model.Outcome) {
 	d.answers = append(d.answers, answer{w, model.Result{Target: w.target, Outcome: outcome}})
@@ -67,7 +81,7 @@ func (d *draft) overtake(w *waiter) {
 	claim := d.claimOf(w.request.holder())
 	switch {
 	case d.write.Kind == model.Add && claim != nil && claim.Evicted():
-		d.fail(w, evictedError(d.Target, claim.Eviction))
+		d.fail(w, evictedError(d.Target, *claim))
 	case d.write.Kind == model.Remove && !w.evicting && claim == nil:
 		d.answer(w, model.StillClaimed)
 	default:
@@ -76,8 +90,12 @@ func (d *draft) overtake(w *waiter) {
 	}
 }
 
-func evictedError(target model.Target, eviction model.Eviction) *model.Error {
+func evictedError(target model.Target, claim model.Claim) *model.Error {
+	end := "the holder deregisters"
+	if claim.TTL != 0 {
+		end = "the holder's lease lapses"
+	}
 	return model.Errorf(model.ClaimEvicted, "%s was evicted by %s, with the note %s, and its holder cannot put it back. "+
-		"An operator can end the eviction with `broker restore`; it also ends when the holder deregisters",
-		target, model.Clip(string(eviction.By), 300), strconv.Quote(eviction.Note))
+		"An operator can end the eviction with `broker restore`; it also ends when %s",
+		target, model.Clip(string(claim.Eviction.By), 300), strconv.Quote(claim.Eviction.Note), end)
 }

@@ -2,7 +2,6 @@ package targets
 
 import (
 	"context"
-	"reflect"
 	"slices"
 	"time"
 
@@ -17,6 +16,8 @@ type draft struct {
 	entry
 	before entry
 	now    time.Time
+	// heardFrom are the holders whose leases start again with the commit.
+	heardFrom []model.Holder
 	// answers are delivered, and ownResult is audited, after the commit.
 	answers   []answer
 	ownResult *ownResult
@@ -79,7 +80,7 @@ func (g *group) tryBegin(e edit, dryRun bool) (drafts []*draft, tryAgain <-chan 
 func (g *group) draftOf(target model.Target) *draft {
 	d := &draft{before: entry{Record: model.Record{Target: target}}, now: time.Now()}
 	if current := g.entries[target]; current != nil {
-		d.before = *current
+		d.before = *g.stamped(current, d.now)
 	}
 	d.entry = d.before
 	d.Claims, d.waiters = slices.Clone(d.Claims), slices.Clone(d.waiters)
@@ -91,18 +92,30 @@ func (g *group) draftOf(target model.Target) *draft {
 func (m *Manager) commit(g *group, e edit, drafts []*draft) error {
 	var changed []model.Record
 	for _, d := range drafts {
-		if !reflect.DeepEqual(d.Record, d.before.Record) {
+		if !d.storesAs(d.before.Record) {
 			changed = append(changed, d.Record)
 		}
 	}
 	var err error
 	if len(changed) > 0 {
 		if err = m.deps.Store.Save(model.GroupRecords{Group: g.Group, Records: changed}); err != nil {
+			m.clock.storeFailed()
 			m.deps.Log.Error("could not save claims", "group", g.ARN.String(), "error", err)
 		}
 	}
-	m.deliver(g, m.install(g, e, drafts, err))
+	installed := m.install(g, e, drafts, err)
+	m.deps.Directory.Changed(g.ARN)
+	m.deliver(g, installed)
 	return err
+}
+
+// storesAs reports whether the store would see no difference from the record.
+func (d *draft) storesAs(r model.Record) bool {
+	return d.Asked == r.Asked && d.Accepted == r.Accepted && d.Placed == r.Placed && d.Writing == r.Writing && d.DoubtUntil.Equal(r.DoubtUntil) &&
+		slices.EqualFunc(d.Claims, r.Claims, func(a, b model.Claim) bool {
+			a.Lease = b.Lease
+			return a == b
+		})
 }
 
 // install ends the edit, and returns the drafts that took effect.
@@ -137,7 +150,8 @@ func (m *Manager) install(g *group, e edit, drafts []*draft, saveErr error) []*d
 		} else {
 			g.entries[d.Target] = new(d.entry)
 		}
-		if d.write == nil && (owed(d.Record) != rest || !d.DoubtUntil.IsZero()) {
+		g.index(d.Target, d.before.Claims, d.Claims)
+		if lapsesSooner := g.renew(d); lapsesSooner || d.write == nil && (owed(d.Record) != rest || !d.DoubtUntil.IsZero()) {
 			g.poke()
 		}
 	}
@@ -166,9 +180,12 @@ func (m *Manager) deliver(g *group, drafts []*draft) {
 	for cause, results := range own {
 		line := audit.Line{RequestID: model.NewRequestID(), Principal: audit.Broker, Action: cause, TargetGroup: g.ARN.String(), Note: ownNotes[cause]}
 		m.deps.Audit.Results(line, results, nil)
-		if cause == audit.Repair {
-			for _, result := range results {
+		for _, result := range results {
+			switch {
+			case cause == audit.Repair:
 				m.deps.Observer.DriftRepair(result.Err == nil)
+			case cause == audit.Expire && (result.Err != nil || result.Outcome == model.Deregistered):
+				m.deps.Observer.LapseRemoval(result.Err == nil)
 			}
 		}
 	}
@@ -183,6 +200,7 @@ type ownResult struct {
 var ownNotes = map[audit.Action]string{
 	audit.Repair: "a claimed target was missing from AWS",
 	audit.Resume: "an earlier request was left unfinished",
+	audit.Expire: "a lease lapsed",
 	audit.Purge:  "an unanswered registration landed after its target was released",
 }
 

@@ -57,6 +57,7 @@ func (m *Manager) Restore(ctx context.Context, req *Request) []model.Result {
 }
 
 func restore(d *draft, w *waiter) {
+	d.dropClaims(func(c model.Claim) bool { return c.State == model.ClaimLeft || evictionLapsed(c) })
 	lifted := map[model.Holder]model.Eviction{}
 	for i, claim := range d.Claims {
 		if claim.Evicted() && !isReleasing(claim) {

@@ -40,8 +40,24 @@ type Authorizer interface {
 	Coverage(ctx context.Context, group model.GroupRef) Coverage
 }
 
-// Observer is told of each attempt to put back a vanished target.
-type Observer interface{ DriftRepair(ok bool) }
+// Issuers knows when callers could not be verified.
+type Issuers interface {
+	// OutageEnd returns the last moment of the named issuer's latest outage, or zero.
+	OutageEnd(issuer string) time.Time
+}
+
+// Observer is told of what the broker does by itself.
+type Observer interface {
+	DriftRepair(ok bool)
+	LapseRemoval(ok bool)
+}
+
+// Settings can change while a Manager runs.
+type Settings struct {
+	ResyncInterval time.Duration
+	// HealthyGrace is how long a lapsed lease's target is kept unless it is unhealthy.
+	HealthyGrace time.Duration
+}
 
 // Deps is what a Manager works with.
 type Deps struct {
@@ -49,6 +65,7 @@ type Deps struct {
 	Lanes      *lane.Lanes
 	Directory  *groups.Directory
 	Authorizer Authorizer
+	Issuers    Issuers
 	Audit      *audit.Log
 	Observer   Observer
 	Log        *slog.Logger
@@ -56,9 +73,10 @@ type Deps struct {
 
 // Manager is safe for concurrent use.
 type Manager struct {
-	deps    Deps
-	resync  atomic.Int64
-	tickets atomic.Uint64
+	deps     Deps
+	settings atomic.Pointer[Settings]
+	clock    *leaseClock
+	tickets  atomic.Uint64
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -85,6 +103,14 @@ type group struct {
 	editing map[model.Target]bool
 	// edited is closed and replaced after each commit.
 	edited chan struct{}
+	// renewed has every claim, with when its holder was last heard from. That is
+	// zero if it was before the start.
+	renewed map[model.Holder]map[model.Target]time.Time
+	clock   *leaseClock
+	// lookAt is when the tender will next wake by itself.
+	lookAt time.Time
+	// findings are the last sweep's.
+	findings findings
 }
 
 // entry is a target's record with the work in progress on it. It is replaced, never modified.
@@ -107,32 +133,34 @@ type write struct {
 }
 
 // Start loads the records, resumes unfinished work and begins to repair drift.
-func Start(ctx context.Context, deps Deps, resync time.Duration) (*Manager, error) {
+func Start(ctx context.Context, deps Deps, settings Settings) (*Manager, error) {
 	stored, err := deps.Store.Load(ctx)
 	if err != nil {
 		return nil, err
 	}
 	m := &Manager{deps: deps, groups: map[model.GroupRef]map[string]*group{}}
 	m.ctx, m.stop = context.WithCancel(context.Background())
-	m.resync.Store(int64(resync))
+	m.settings.Store(&settings)
+	m.clock = &leaseClock{started: time.Now(), issuers: deps.Issuers}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, records := range stored {
-		g := newGroup(records.Group)
+		g := m.newGroup(records.Group)
 		for _, record := range records.Records {
 			if record.Writing {
 				record.Writing, record.DoubtUntil = false, time.Now().Add(doubtWindow)
 			}
 			g.entries[record.Target] = &entry{Record: record}
+			g.index(record.Target, nil, record.Claims)
 		}
 		m.adopt(g, time.Time{})
 	}
 	return m, nil
 }
 
-// SetResyncInterval changes how soon drift is repaired.
-func (m *Manager) SetResyncInterval(interval time.Duration) {
-	if m.resync.Swap(int64(interval)) != int64(interval) {
+// Apply changes the settings.
+func (m *Manager) Apply(settings Settings) {
+	if *m.settings.Swap(&settings) != settings {
 		for _, g := range m.all() {
 			g.poke()
 		}
@@ -147,10 +175,11 @@ func (m *Manager) Close() {
 	m.tenders.Wait()
 }
 
-func newGroup(facts model.Group) *group {
+func (m *Manager) newGroup(facts model.Group) *group {
 	return &group{
 		Group: facts, wake: make(chan struct{}, 1), edited: make(chan struct{}),
 		entries: map[model.Target]*entry{}, editing: map[model.Target]bool{},
+		renewed: map[model.Holder]map[model.Target]time.Time{}, clock: m.clock,
 	}
 }
 
@@ -174,7 +203,7 @@ func (m *Manager) hold(facts model.Group) *group {
 	defer m.mu.Unlock()
 	g := m.groups[facts.ARN.WithoutID()][facts.ARN.ID]
 	if g == nil {
-		g = newGroup(facts)
+		g = m.newGroup(facts)
 		m.adopt(g, time.Now())
 	}
 	g.users++
@@ -226,8 +255,13 @@ func (g *group) poke() {
 	}
 }
 
+// snapshot returns the entries with their leases as they stand now.
 func (g *group) snapshot() []*entry {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return slices.Collect(maps.Values(g.entries))
+	entries, now := make([]*entry, 0, len(g.entries)), time.Now()
+	for _, e := range g.entries {
+		entries = append(entries, g.stamped(e, now))
+	}
+	return entries
 }

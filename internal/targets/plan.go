@@ -23,6 +23,12 @@ const (
 	confirm
 	// endDoubt stops expecting an unanswered write to land.
 	endDoubt
+	// expire removes a target whose leases have all lapsed.
+	expire
+	// dropLapsed forgets lapsed claims on a target that someone else holds.
+	dropLapsed
+	// endEviction forgets evicted claims whose leases have lapsed.
+	endEviction
 )
 
 // observation is what a read, begun after the record last changed, says of a target.
@@ -32,6 +38,8 @@ type observation struct {
 	shown, registered bool
 	// groupGone means that AWS has no such group any more.
 	groupGone bool
+	// lapse is what the lapsed claims call for, if there are any.
+	lapse step
 }
 
 // owed returns what AWS must be told whatever it shows.
@@ -39,8 +47,10 @@ func owed(r model.Record) step {
 	switch live := r.Live(); {
 	case live && (!r.Placed || slices.ContainsFunc(r.Claims, isPending)):
 		return finishAdd
-	case !live && (r.Placed || slices.ContainsFunc(r.Claims, isReleasing)):
+	case !live && (r.Placed && !r.Deserted() || slices.ContainsFunc(r.Claims, isReleasing)):
 		return finishRemove
+	case slices.ContainsFunc(r.Claims, evictionLapsed):
+		return endEviction
 	default:
 		return rest
 	}
@@ -50,15 +60,19 @@ func owed(r model.Record) step {
 func plan(r model.Record, seen observation) step {
 	inDoubt := !r.DoubtUntil.IsZero()
 	switch {
-	case inDoubt && !r.Live() && seen.shown && owed(r) == rest:
+	case inDoubt && !r.Live() && !r.Deserted() && seen.shown && owed(r) == rest:
 		return purge
 	case inDoubt && seen.at.After(r.DoubtUntil) && owed(r) == finishAdd && seen.shown:
 		return confirm
-	case r.Live() && owed(r) == rest && !seen.registered && !seen.groupGone:
+	case slices.ContainsFunc(r.Claims, healable) && owed(r) == rest && !seen.registered && !seen.groupGone:
 		return repair
 	case inDoubt && seen.at.After(r.DoubtUntil):
 		return endDoubt
 	default:
-		return rest
+		return seen.lapse
 	}
 }
+
+// healable reports whether the claim's target is put back if it vanishes. A
+// silent holder's is not, so that restoring a backup revives no dead address.
+func healable(c model.Claim) bool { return c.Live() && !c.Lease.Silent }

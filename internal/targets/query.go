@@ -2,6 +2,7 @@ package targets
 
 import (
 	"slices"
+	"time"
 
 	"github.com/tgbroker/tgbroker/internal/model"
 )
@@ -13,6 +14,14 @@ func (m *Manager) Known(ref model.GroupRef) (known []model.Group) {
 		known = append(known, g.Group)
 	}
 	return known
+}
+
+// Groups returns every group that has records.
+func (m *Manager) Groups() (all []model.Group) {
+	for _, g := range m.all() {
+		all = append(all, g.Group)
+	}
+	return all
 }
 
 // Records returns the group's records. Their claims are shared, and must not be modified.
@@ -31,7 +40,7 @@ func (m *Manager) Record(arn model.GroupRef, target model.Target) (record model.
 	for _, g := range m.matching(arn) {
 		g.mu.Lock()
 		if e := g.entries[target]; e != nil {
-			record = e.Record
+			record = g.stamped(e, time.Now()).Record
 		}
 		g.mu.Unlock()
 	}
@@ -43,19 +52,27 @@ func Holds(record model.Record, holder model.Holder) bool {
 	return slices.ContainsFunc(record.Claims, func(c model.Claim) bool { return c.Holder() == holder })
 }
 
-// Census counts the claims in each state, with the evicted ones apart.
+// Census counts the claims in each state, with the evicted and the lapsed apart.
 type Census struct {
-	Pending, Held, Releasing, Evicted int
+	Pending, Held, Releasing, Evicted, Lapsed int
+	// Unauthorized counts claims, and LapsedHealthy targets, as of each group's last sweep.
+	Unauthorized, LapsedHealthy int
 }
 
 // Census counts all claims.
 func (m *Manager) Census() (census Census) {
 	for _, g := range m.all() {
+		g.mu.Lock()
+		census.Unauthorized += g.findings.unauthorized
+		census.LapsedHealthy += g.findings.lapsedHealthy
+		g.mu.Unlock()
 		for _, e := range g.snapshot() {
 			for _, claim := range e.Claims {
 				switch {
 				case claim.Evicted():
 					census.Evicted++
+				case isLapsed(claim):
+					census.Lapsed++
 				case claim.State == model.ClaimPending:
 					census.Pending++
 				case claim.State == model.ClaimReleasing:

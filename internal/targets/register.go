@@ -25,16 +25,18 @@ func (m *Manager) Register(ctx context.Context, req *Request) ([]model.Result, e
 func register(d *draft, w *waiter) {
 	req, holder := w.request, w.request.holder()
 	d.dropClaims(isReleasing)
+	d.dropClaims(evictionLapsed)
 	claim := d.claimOf(holder)
 	if claim != nil && claim.Evicted() {
 		d.Claims = d.before.Claims
-		d.fail(w, evictedError(d.Target, claim.Eviction))
+		d.fail(w, evictedError(d.Target, *claim))
 		return
 	}
 	isNew, asked := claim == nil, d.Asked
 	if isNew {
-		d.Claims = append(d.Claims, model.Claim{Caller: req.Caller, Instance: req.Instance, State: model.ClaimPending, Created: d.now, Note: req.Note})
+		d.Claims = append(d.Claims, model.Claim{Caller: req.Caller, Instance: req.Instance, State: model.ClaimPending, Created: d.now, Note: req.Note, TTL: req.TTL})
 	}
+	d.hearFrom(holder)
 	d.Asked = w.target.Placement
 	w.undo = func(d *draft) {
 		d.Asked = asked
@@ -44,7 +46,8 @@ func register(d *draft, w *waiter) {
 	}
 	w.accept = func(d *draft) {
 		if claim := d.claimOf(holder); claim != nil {
-			claim.Caller, claim.Note = req.Caller, cmp.Or(req.Note, claim.Note)
+			claim.Caller, claim.Note, claim.TTL = req.Caller, cmp.Or(req.Note, claim.Note), req.TTL
+			d.hearFrom(holder)
 		}
 	}
 	d.await(w, model.Add)

@@ -21,9 +21,15 @@ func release(d *draft, w *waiter) {
 		return
 	}
 	was := *claim
+	// An eviction of a lease outlasts a goodbye, or a restarted sidecar would undo it.
+	if was.Evicted() && was.TTL != 0 && !was.Lease.Lapsed {
+		claim.State = model.ClaimLeft
+		d.leaveEvicted(w)
+		return
+	}
 	claim.State = model.ClaimReleasing
 	// A pending claim's registration may have landed, or be about to.
-	d.Placed = d.Placed || was.Live()
+	d.Placed = d.Placed || was.Standing()
 	switch {
 	case d.Live():
 		d.dropClaimOf(holder)
@@ -32,12 +38,28 @@ func release(d *draft, w *waiter) {
 		d.dropClaimOf(holder)
 		d.answer(w, model.NotRegistered)
 	default:
+		d.releaseLapsed()
+		before := d.before.Claims
 		w.undo = func(d *draft) {
-			if claim := d.claimOf(holder); claim != nil {
-				claim.State = was.State
+			for _, was := range before {
+				if claim := d.claimOf(was.Holder()); claim != nil && isReleasing(*claim) {
+					claim.State = was.State
+				}
 			}
 		}
 		d.await(w, model.Remove)
+	}
+}
+
+// leaveEvicted answers an evicted holder's goodbye with where the target stands.
+func (d *draft) leaveEvicted(w *waiter) {
+	switch {
+	case slices.ContainsFunc(d.Claims, model.Claim.Standing):
+		d.answer(w, model.StillClaimed)
+	case d.Placed:
+		d.await(w, model.Remove)
+	default:
+		d.answer(w, model.NotRegistered)
 	}
 }
 
@@ -49,11 +71,18 @@ func (m *Manager) Abandon(ctx context.Context, req *Request) []model.Result {
 			d.answer(w, model.NotRegistered)
 			return
 		}
-		// An evicted holder does not get to call off the eviction's removal.
-		evicted := claim.Evicted()
-		d.dropClaimOf(req.holder())
-		if !evicted && !slices.ContainsFunc(d.Claims, isHeld) {
-			d.disown()
+		// An evicted holder does not get to call off the eviction, or its removal.
+		switch {
+		case claim.Evicted() && claim.TTL != 0:
+			claim.State = model.ClaimLeft
+		case claim.Evicted():
+			d.dropClaimOf(req.holder())
+		default:
+			d.dropClaimOf(req.holder())
+			d.dropClaims(isLapsed) // Their expiry would remove what is to be kept.
+			if !slices.ContainsFunc(d.Claims, isHeld) {
+				d.disown()
+			}
 		}
 		d.answer(w, model.Kept)
 	}})

@@ -17,6 +17,8 @@ type Request struct {
 	Caller   model.Caller
 	Instance string
 	Note     string
+	// TTL is that of the claims that Register makes. Zero means for good.
+	TTL time.Duration
 	// DryRun stops short of every change, and gives Valid where there would be one.
 	DryRun bool
 	// Audit is the line on which outcomes are recorded if they come after the
@@ -144,7 +146,7 @@ func (m *Manager) explainWait(g *group, since time.Time, state string) *model.Er
 // rehearsed returns a dry run's result.
 func (d *draft) rehearsed(w *waiter) model.Result {
 	for _, a := range d.answers {
-		if a.waiter == w && (a.result.Err != nil || len(d.Claims) == len(d.before.Claims) && a.result.Outcome != model.Kept) {
+		if a.waiter == w && (a.result.Err != nil || d.storesAs(d.before.Record) && a.result.Outcome != model.Kept) {
 			return a.result
 		}
 	}

@@ -10,10 +10,16 @@ import (
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
-// doubtSweep is how often a group is read while a write to it may still land.
-const doubtSweep = 10 * time.Second
+const (
+	// doubtSweep is how often a group is read while a write to it may still land.
+	doubtSweep = 10 * time.Second
+	// lapseSweep is how often a group is read while it has a lapsed lease.
+	lapseSweep = 5 * time.Second
+	// minSweepGap lets one read serve leases that lapse one after another.
+	minSweepGap = time.Second
+)
 
-// tend finishes the group's owed writes and sweeps it for drift, until ctx ends.
+// tend finishes the group's owed writes and sweeps it, until ctx ends.
 func (m *Manager) tend(ctx context.Context, g *group, lastSweep time.Time) {
 	// Sweeps come a little early, so that the repair is done within the interval,
 	// and at each group's own pace, so that they spread out.
@@ -27,89 +33,65 @@ func (m *Manager) tend(ctx context.Context, g *group, lastSweep time.Time) {
 		case <-ctx.Done():
 			return
 		}
-		interval := time.Duration(m.resync.Load())
-		due, nextRetry, inDoubt := g.unfinished(interval)
-		if len(due) > 0 {
-			m.carryOut(ctx, g, due, func(d *draft) step { return owed(d.Record) })
-		}
-		if inDoubt {
-			interval = min(interval, doubtSweep)
-		}
-		untilSweep := time.Until(lastSweep.Add(time.Duration(float64(interval) * pace)))
+		a := g.agenda(m.settings.Load().ResyncInterval, lastSweep)
+		m.carryOut(ctx, g, a.due, func(d *draft) step { return owed(d.Record) })
+		untilSweep := time.Until(lastSweep.Add(time.Duration(float64(a.sweepEvery) * pace)))
 		if untilSweep <= 0 {
 			lastSweep = time.Now()
 			m.sweep(ctx, g)
 		}
-		timer.Reset(min(untilSweep, nextRetry))
+		timer.Reset(min(untilSweep, time.Until(a.lookAt)))
 	}
 }
 
-// unfinished returns the targets whose owed write is due, how long until the
-// next one is (at most limit), and whether any target is in doubt.
-func (g *group) unfinished(limit time.Duration) (due []model.Target, next time.Duration, inDoubt bool) {
-	next = limit
-	for _, e := range g.snapshot() {
-		inDoubt = inDoubt || !e.DoubtUntil.IsZero()
+// agenda is what a group's tender has to do.
+type agenda struct {
+	// due are the targets whose owed step is to be taken now.
+	due []model.Target
+	// lookAt is when the next retry falls due or the next lease lapses.
+	lookAt     time.Time
+	sweepEvery time.Duration
+}
+
+func (g *group) agenda(resync time.Duration, lastSweep time.Time) agenda {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	a := agenda{lookAt: now.Add(resync), sweepEvery: resync}
+	for _, e := range g.entries {
+		e = g.stamped(e, now)
+		if !e.DoubtUntil.IsZero() {
+			a.sweepEvery = min(a.sweepEvery, doubtSweep)
+		}
+		for _, claim := range e.Claims {
+			switch {
+			case claim.TTL == 0:
+			case !claim.Lease.Lapsed:
+				a.lookAt = earlier(a.lookAt, claim.Lease.Expires)
+			case claim.Standing() && !claim.Lease.Expires.Before(lastSweep):
+				a.sweepEvery = min(a.sweepEvery, minSweepGap)
+			case claim.Standing():
+				a.sweepEvery = min(a.sweepEvery, lapseSweep)
+			}
+		}
 		if e.write != nil || owed(e.Record) == rest {
 			continue
 		}
-		if wait := min(time.Until(e.retryAt), time.Until(e.changedAt.Add(limit))); wait > 0 {
-			next = min(next, wait)
+		if retryAt := earlier(e.retryAt, e.changedAt.Add(resync)); retryAt.After(now) {
+			a.lookAt = earlier(a.lookAt, retryAt)
 		} else {
-			due = append(due, e.Target)
+			a.due = append(a.due, e.Target)
 		}
 	}
-	return due, next, inDoubt
+	g.lookAt = a.lookAt
+	return a
 }
 
-// sweep compares the group's records with one read. A failed read changes nothing.
-func (m *Manager) sweep(ctx context.Context, g *group) {
-	began := time.Now()
-	view, err := m.deps.Directory.Survey(ctx, g.ARN)
-	gone := model.IsGroupGone(err)
-	if gone {
-		view.ReadAt = began
-	} else if err != nil {
-		if ctx.Err() == nil {
-			m.deps.Log.Warn("could not check a group for drift", "group", g.ARN.String(), "error", err)
-		}
-		return
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
 	}
-	next := func(e *entry) step {
-		if e.write != nil || e.changedAt.After(view.ReadAt) {
-			return rest
-		}
-		return plan(e.Record, observation{at: view.ReadAt, shown: view.ReadHad(e.Target), registered: view.Has(e.Target), groupGone: gone})
-	}
-	covers := m.deps.Authorizer.Coverage(ctx, g.ARN)
-	steps := map[model.Target]step{}
-	var targets []model.Target
-	for _, e := range g.snapshot() {
-		if s := next(e); s != rest && (s != repair || m.mayRepair(g, e.Record, covers)) {
-			steps[e.Target], targets = s, append(targets, e.Target)
-		}
-	}
-	m.carryOut(ctx, g, targets, func(d *draft) step {
-		if s := next(&d.entry); s == steps[d.Target] {
-			return s
-		}
-		return rest // A request got there first.
-	})
-}
-
-// mayRepair reports whether some grant still covers one of the target's live claims.
-func (m *Manager) mayRepair(g *group, record model.Record, covers Coverage) bool {
-	return slices.ContainsFunc(record.Claims, func(claim model.Claim) bool {
-		if !claim.Live() {
-			return false
-		}
-		covered, err := covers(record.Target, claim)
-		if !covered {
-			m.deps.Log.Warn("not putting back a missing target, as no grant is known to cover its claim",
-				"group", g.ARN.String(), "target", record.Target.String(), "principal", claim.Caller.Principal, "error", err)
-		}
-		return covered
-	})
+	return a
 }
 
 // carryOut takes the step that decide gives for each target that is still idle.
@@ -157,5 +139,15 @@ func (d *draft) take(s step) {
 		d.ownResult = &ownResult{audit.Resume, model.Result{Target: model.TargetSpec{Target: d.Target}, Outcome: model.Registered}}
 	case endDoubt:
 		d.DoubtUntil = time.Time{}
+	case expire:
+		d.Placed = true
+		d.releaseLapsed()
+		d.send(model.Remove, caller, audit.Expire)
+	case dropLapsed:
+		d.dropClaims(isLapsed)
+		d.ownResult = &ownResult{audit.Expire, model.Result{Target: model.TargetSpec{Target: d.Target}, Outcome: model.StillClaimed}}
+	case endEviction:
+		d.dropClaims(evictionLapsed)
+		d.ownResult = &ownResult{audit.Expire, model.Result{Target: model.TargetSpec{Target: d.Target}, Outcome: model.NotRegistered}}
 	}
 }

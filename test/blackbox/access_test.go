@@ -41,6 +41,9 @@ func expectations(group string) map[string][]expectation {
 		"Restore":          {{&pb.RestoreRequest{TargetGroup: group, Targets: targets}, "evict"}},
 		"List":             {{&pb.ListRequest{TargetGroup: group}, "list"}},
 		"ListTargetGroups": {{&pb.ListTargetGroupsRequest{Account: rig.Shop, Region: "us-east-1"}, "list"}},
+		"ListClaims":       {{&pb.ListClaimsRequest{TargetId: "10.0.1.5"}, "list"}, {&pb.ListClaimsRequest{TargetGroup: group}, "list"}},
+		"Renew":            {{&pb.RenewRequest{TargetGroup: group}, "register"}},
+		"Watch":            {{&pb.WatchRequest{TargetGroup: group}, "list"}, {&pb.WatchRequest{TargetGroup: group, Targets: rig.Targets("10.0.9.9")}, "list"}},
 		"WhoAmI":           {{&pb.WhoAmIRequest{}, ""}},
 	}
 }

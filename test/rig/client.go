@@ -5,16 +5,14 @@ import (
 	"fmt"
 	"net"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
 )
@@ -25,7 +23,7 @@ type Client struct {
 	Conn *grpc.ClientConn
 	t    testing.TB
 	// The fields below go into each request.
-	timeout        time.Duration
+	timeout, ttl   time.Duration
 	instance, note string
 	dryRun         bool
 }
@@ -82,6 +80,12 @@ func (c Client) Noting(note string) *Client {
 	return &c
 }
 
+// Leasing returns a client whose registrations have this ttl.
+func (c Client) Leasing(ttl time.Duration) *Client {
+	c.ttl = ttl
+	return &c
+}
+
 // DryRun returns a client whose writes only validate.
 func (c Client) DryRun() *Client {
 	c.dryRun = true
@@ -123,7 +127,11 @@ func (c *Client) Register(group string, targets ...string) Reply {
 
 // RegisterTargets is Register for targets with more than an id and a port.
 func (c *Client) RegisterTargets(group string, targets ...*pb.Target) Reply {
-	return c.reply(c.API.Register(c.Context(), &pb.RegisterRequest{TargetGroup: group, Targets: targets, Instance: c.instance, Note: c.note, ValidateOnly: c.dryRun}))
+	req := &pb.RegisterRequest{TargetGroup: group, Targets: targets, Instance: c.instance, Note: c.note, ValidateOnly: c.dryRun}
+	if c.ttl != 0 {
+		req.Ttl = durationpb.New(c.ttl)
+	}
+	return c.reply(c.API.Register(c.Context(), req))
 }
 
 func (c *Client) deregister(group string, targets []string, evict, keep bool) Reply {
@@ -190,99 +198,39 @@ func (c *Client) Claims(group, target string) []*pb.Claim {
 	return c.List(group)[target].GetClaims()
 }
 
-// Reply is the outcome of a call.
-type Reply struct {
-	Results  []*pb.Result
-	Warnings []string
-	Err      error
-	t        testing.TB
+// Renew returns the outcome of a renewal, and the targets that it named.
+func (c *Client) Renew(group string) (Reply, map[string]*pb.TargetStatus) {
+	resp, err := c.API.Renew(c.Context(), &pb.RenewRequest{TargetGroup: group, Instance: c.instance})
+	held := map[string]*pb.TargetStatus{}
+	for _, target := range resp.GetTargets() {
+		held[Show(target.GetTarget())] = target
+	}
+	return Reply{Err: err, t: c.t}, held
 }
 
-type writeResponse interface {
-	GetResults() []*pb.Result
-	GetWarnings() []string
+// TryRenew returns the outcome of a renewal.
+func (c *Client) TryRenew(group string) Reply {
+	reply, _ := c.Renew(group)
+	return reply
 }
 
-func (c *Client) reply(resp writeResponse, err error) Reply {
-	return Reply{Results: resp.GetResults(), Warnings: resp.GetWarnings(), Err: err, t: c.t}
-}
-
-// Outcomes returns each result's outcome without its prefix, or its reason if it failed.
-func (r Reply) Outcomes() []string {
-	outcomes := make([]string, len(r.Results))
-	for i, result := range r.Results {
-		outcomes[i] = strings.TrimPrefix(result.GetOutcome().String(), "OUTCOME_")
-		if result.GetOutcome() == pb.Outcome_OUTCOME_FAILED {
-			outcomes[i] = Reason(status.ErrorProto(result.GetError()))
+// KeepRenewing renews at this interval, whatever the answers, until stop or the test's end.
+func (c *Client) KeepRenewing(group string, interval time.Duration) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := Background(func() error {
+		for {
+			select {
+			case <-time.After(interval):
+				_, _ = c.API.Renew(ctx, &pb.RenewRequest{TargetGroup: group, Instance: c.instance})
+			case <-ctx.Done():
+				return ctx.Err()
+			}
 		}
+	})
+	stop = func() {
+		cancel()
+		_ = stopped()
 	}
-	return outcomes
-}
-
-// Want checks that the call succeeded with these Outcomes. One stands for all.
-func (r Reply) Want(outcomes ...string) Reply {
-	r.t.Helper()
-	if r.Err != nil {
-		r.t.Errorf("want %v, got the error %v", outcomes, r.Err)
-		return r
-	}
-	for len(outcomes) > 0 && len(outcomes) < len(r.Results) && outcomes[0] == outcomes[len(outcomes)-1] {
-		outcomes = append(outcomes, outcomes[0])
-	}
-	Equal(r.t, "the outcomes", r.Outcomes(), outcomes)
-	return r
-}
-
-// WantError checks that the call failed for this reason, and that its message says all these things.
-func (r Reply) WantError(reason string, says ...string) {
-	r.t.Helper()
-	WantError(r.t, r.Err, reason, says...)
-}
-
-// Failure returns the error of the ith result as a reply of its own.
-func (r Reply) Failure(i int) Reply {
-	if i >= len(r.Results) {
-		return Reply{Err: r.Err, t: r.t}
-	}
-	return Reply{Err: status.ErrorProto(r.Results[i].GetError()), t: r.t}
-}
-
-var codesByReason = map[string]codes.Code{
-	"INVALID_REQUEST": codes.InvalidArgument, "TARGET_REFUSED": codes.InvalidArgument,
-	"CALLER_UNVERIFIED": codes.Unauthenticated, "POLICY_DENIED": codes.PermissionDenied,
-	"ACCOUNT_NOT_CONFIGURED": codes.FailedPrecondition, "ASSUME_ROLE_DENIED": codes.FailedPrecondition,
-	"ROLE_PERMISSION_DENIED": codes.FailedPrecondition, "CLAIM_EVICTED": codes.FailedPrecondition,
-	"TARGET_GROUP_NOT_FOUND": codes.NotFound, "TARGET_QUOTA_EXCEEDED": codes.ResourceExhausted, "RATE_LIMITED": codes.ResourceExhausted,
-	"STS_UNREACHABLE": codes.Unavailable, "ELB_UNREACHABLE": codes.Unavailable, "ISSUER_UNREACHABLE": codes.Unavailable,
-	"BROKER_CREDENTIALS_MISSING": codes.Unavailable, "STORE_UNAVAILABLE": codes.Unavailable, "OUTCOME_UNKNOWN": codes.Unavailable,
-	"INTERNAL": codes.Internal,
-}
-
-// Detail returns the error's detail of that type, or nil.
-func Detail[T any](err error) *T {
-	for _, detail := range status.Convert(err).Details() {
-		if found, ok := detail.(*T); ok {
-			return found
-		}
-	}
-	return nil
-}
-
-// Reason returns the reason in the error's ErrorInfo.
-func Reason(err error) string { return Detail[errdetails.ErrorInfo](err).GetReason() }
-
-// RequestID returns the request id in the error's ErrorInfo.
-func RequestID(err error) string {
-	return Detail[errdetails.ErrorInfo](err).GetMetadata()["request_id"]
-}
-
-// WantError checks the error's reason and message, and all that every error must have.
-func WantError(t testing.TB, err error, reason string, says ...string) {
-	t.Helper()
-	st, info := status.Convert(err), Detail[errdetails.ErrorInfo](err)
-	if info.GetReason() != reason || st.Code() != codesByReason[reason] || info.GetDomain() != "tgbroker" || RequestID(err) == "" {
-		t.Errorf("want %s (%s) with a request id, got %v with %v", reason, codesByReason[reason], err, info)
-		return
-	}
-	Contains(t, st.Message(), append(says, reason, RequestID(err))...)
+	c.t.Cleanup(stop)
+	return stop
 }

@@ -10,6 +10,7 @@ import (
 	status "google.golang.org/genproto/googleapis/rpc/status"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -109,7 +110,10 @@ type RegisterRequest struct {
 	// Free text for the audit line and the claim.
 	Note string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
 	// Check everything up to the write, and change nothing.
-	ValidateOnly  bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Makes each claim a lease, which lapses unless it is renewed within this
+	// time: 5 s to 24 h. Unset means for good.
+	Ttl           *durationpb.Duration `protobuf:"bytes,6,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -179,6 +183,13 @@ func (x *RegisterRequest) GetValidateOnly() bool {
 	return false
 }
 
+func (x *RegisterRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
 type RegisterResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each requested target, in order.
@@ -246,7 +257,8 @@ type DeregisterRequest struct {
 	// Check everything up to the write, and change nothing.
 	ValidateOnly bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
 	// Remove the targets whoever claims them. Their claims stay, marked evicted,
-	// and their holders cannot put them back until Restore or their own Deregister.
+	// and their holders cannot put them back until Restore, until their lease lapses
+	// or, if they have none, until their own Deregister.
 	Evict bool `protobuf:"varint,6,opt,name=evict,proto3" json:"evict,omitempty"`
 	// Drop the caller's claim (with evict, every claim) and leave AWS alone.
 	KeepRegistered bool `protobuf:"varint,7,opt,name=keep_registered,json=keepRegistered,proto3" json:"keep_registered,omitempty"`
@@ -765,6 +777,376 @@ func (x *ListTargetGroupsResponse) GetNextPageToken() string {
 	return ""
 }
 
+type RenewRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An ARN, or "<account>/<region>/<name>".
+	TargetGroup string `protobuf:"bytes,1,opt,name=target_group,json=targetGroup,proto3" json:"target_group,omitempty"`
+	// The value that the targets were registered with.
+	Instance string `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	// Free text for the audit line of a refusal.
+	Note          string `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewRequest) Reset() {
+	*x = RenewRequest{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewRequest) ProtoMessage() {}
+
+func (x *RenewRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
+func (*RenewRequest) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *RenewRequest) GetTargetGroup() string {
+	if x != nil {
+		return x.TargetGroup
+	}
+	return ""
+}
+
+func (x *RenewRequest) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+func (x *RenewRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+type RenewResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The holder's targets, each with the holder's claim alone. Health is as last
+	// read; the state is empty if the broker has not read it yet.
+	Targets       []*TargetStatus `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewResponse) Reset() {
+	*x = RenewResponse{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewResponse) ProtoMessage() {}
+
+func (x *RenewResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
+func (*RenewResponse) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RenewResponse) GetTargets() []*TargetStatus {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+type WatchRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An ARN, or "<account>/<region>/<name>".
+	TargetGroup string `protobuf:"bytes,1,opt,name=target_group,json=targetGroup,proto3" json:"target_group,omitempty"`
+	// At most 1,000. Empty means all.
+	Targets       []*Target `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchRequest) Reset() {
+	*x = WatchRequest{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchRequest) ProtoMessage() {}
+
+func (x *WatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
+func (*WatchRequest) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *WatchRequest) GetTargetGroup() string {
+	if x != nil {
+		return x.TargetGroup
+	}
+	return ""
+}
+
+func (x *WatchRequest) GetTargets() []*Target {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+type WatchResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// True in the first message, which has every target that is in AWS or has a claim.
+	Snapshot bool `protobuf:"varint,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// The targets that are new or have changed. A slow reader gets only their latest state.
+	Targets []*TargetStatus `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
+	// The targets that are neither in AWS nor claimed any more.
+	Removed []*Target `protobuf:"bytes,3,rep,name=removed,proto3" json:"removed,omitempty"`
+	// When AWS was last read.
+	ObserveTime   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=observe_time,json=observeTime,proto3" json:"observe_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchResponse) Reset() {
+	*x = WatchResponse{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchResponse) ProtoMessage() {}
+
+func (x *WatchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
+func (*WatchResponse) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *WatchResponse) GetSnapshot() bool {
+	if x != nil {
+		return x.Snapshot
+	}
+	return false
+}
+
+func (x *WatchResponse) GetTargets() []*TargetStatus {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetRemoved() []*Target {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetObserveTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ObserveTime
+	}
+	return nil
+}
+
+// A claim must match every filter that is set.
+type ListClaimsRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Principal string                 `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
+	// An address or another target id, on any port.
+	TargetId string `protobuf:"bytes,2,opt,name=target_id,json=targetId,proto3" json:"target_id,omitempty"`
+	// An ARN, or "<account>/<region>/<name>".
+	TargetGroup string `protobuf:"bytes,3,opt,name=target_group,json=targetGroup,proto3" json:"target_group,omitempty"`
+	// The default and the maximum are 1,000.
+	PageSize int32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The previous response's next_page_token.
+	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListClaimsRequest) Reset() {
+	*x = ListClaimsRequest{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListClaimsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListClaimsRequest) ProtoMessage() {}
+
+func (x *ListClaimsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListClaimsRequest.ProtoReflect.Descriptor instead.
+func (*ListClaimsRequest) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ListClaimsRequest) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
+}
+
+func (x *ListClaimsRequest) GetTargetId() string {
+	if x != nil {
+		return x.TargetId
+	}
+	return ""
+}
+
+func (x *ListClaimsRequest) GetTargetGroup() string {
+	if x != nil {
+		return x.TargetGroup
+	}
+	return ""
+}
+
+func (x *ListClaimsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListClaimsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListClaimsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ordered by group, target and holder.
+	Claims []*Claim `protobuf:"bytes,1,rep,name=claims,proto3" json:"claims,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListClaimsResponse) Reset() {
+	*x = ListClaimsResponse{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListClaimsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListClaimsResponse) ProtoMessage() {}
+
+func (x *ListClaimsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListClaimsResponse.ProtoReflect.Descriptor instead.
+func (*ListClaimsResponse) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListClaimsResponse) GetClaims() []*Claim {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
+}
+
+func (x *ListClaimsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type WhoAmIRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -773,7 +1155,7 @@ type WhoAmIRequest struct {
 
 func (x *WhoAmIRequest) Reset() {
 	*x = WhoAmIRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -785,7 +1167,7 @@ func (x *WhoAmIRequest) String() string {
 func (*WhoAmIRequest) ProtoMessage() {}
 
 func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -798,7 +1180,7 @@ func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhoAmIRequest.ProtoReflect.Descriptor instead.
 func (*WhoAmIRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{10}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{16}
 }
 
 type WhoAmIResponse struct {
@@ -820,7 +1202,7 @@ type WhoAmIResponse struct {
 
 func (x *WhoAmIResponse) Reset() {
 	*x = WhoAmIResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +1214,7 @@ func (x *WhoAmIResponse) String() string {
 func (*WhoAmIResponse) ProtoMessage() {}
 
 func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +1227,7 @@ func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhoAmIResponse.ProtoReflect.Descriptor instead.
 func (*WhoAmIResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{11}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WhoAmIResponse) GetPrincipal() string {
@@ -906,7 +1288,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +1300,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +1313,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{12}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Target) GetId() string {
@@ -975,7 +1357,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1369,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1382,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{13}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Result) GetTarget() *Target {
@@ -1041,7 +1423,7 @@ type TargetStatus struct {
 
 func (x *TargetStatus) Reset() {
 	*x = TargetStatus{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1435,7 @@ func (x *TargetStatus) String() string {
 func (*TargetStatus) ProtoMessage() {}
 
 func (x *TargetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1448,7 @@ func (x *TargetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetStatus.ProtoReflect.Descriptor instead.
 func (*TargetStatus) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{14}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *TargetStatus) GetTarget() *Target {
@@ -1122,7 +1504,7 @@ type Claim struct {
 	Pod        string                 `protobuf:"bytes,4,opt,name=pod,proto3" json:"pod,omitempty"`
 	Instance   string                 `protobuf:"bytes,5,opt,name=instance,proto3" json:"instance,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	// No grant covers the claim any more. It holds its target but is not healed.
+	// No grant covers the claim any more. It is neither renewed nor healed.
 	Unauthorized bool `protobuf:"varint,7,opt,name=unauthorized,proto3" json:"unauthorized,omitempty"`
 	Evicted      bool `protobuf:"varint,8,opt,name=evicted,proto3" json:"evicted,omitempty"`
 	// The principal that evicted the target.
@@ -1135,14 +1517,18 @@ type Claim struct {
 	// AWS has not yet accepted the registration.
 	Pending bool `protobuf:"varint,13,opt,name=pending,proto3" json:"pending,omitempty"`
 	// The holder has let go, and AWS has not yet accepted the removal.
-	Releasing     bool `protobuf:"varint,14,opt,name=releasing,proto3" json:"releasing,omitempty"`
+	Releasing bool `protobuf:"varint,14,opt,name=releasing,proto3" json:"releasing,omitempty"`
+	// When the lease lapses, or lapsed. Unset for a claim without one.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// The lease was not renewed in time, so the claim no longer holds its target.
+	Lapsed        bool `protobuf:"varint,16,opt,name=lapsed,proto3" json:"lapsed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1540,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1553,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{15}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Claim) GetTargetGroup() string {
@@ -1268,6 +1654,20 @@ func (x *Claim) GetReleasing() bool {
 	return false
 }
 
+func (x *Claim) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *Claim) GetLapsed() bool {
+	if x != nil {
+		return x.Lapsed
+	}
+	return false
+}
+
 type TargetGroup struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Arn   string                 `protobuf:"bytes,1,opt,name=arn,proto3" json:"arn,omitempty"`
@@ -1286,7 +1686,7 @@ type TargetGroup struct {
 
 func (x *TargetGroup) Reset() {
 	*x = TargetGroup{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +1698,7 @@ func (x *TargetGroup) String() string {
 func (*TargetGroup) ProtoMessage() {}
 
 func (x *TargetGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +1711,7 @@ func (x *TargetGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetGroup.ProtoReflect.Descriptor instead.
 func (*TargetGroup) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{16}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *TargetGroup) GetArn() string {
@@ -1382,13 +1782,15 @@ type Grant struct {
 	TargetIds            []string          `protobuf:"bytes,6,rep,name=target_ids,json=targetIds,proto3" json:"target_ids,omitempty"`
 	TargetGroupTags      map[string]string `protobuf:"bytes,7,rep,name=target_group_tags,json=targetGroupTags,proto3" json:"target_group_tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	RequireSourceAddress bool              `protobuf:"varint,8,opt,name=require_source_address,json=requireSourceAddress,proto3" json:"require_source_address,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// If set, the grant allows only leases, of at most this ttl.
+	MaxTtl        *durationpb.Duration `protobuf:"bytes,9,opt,name=max_ttl,json=maxTtl,proto3" json:"max_ttl,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1400,7 +1802,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1413,7 +1815,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{17}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Grant) GetName() string {
@@ -1472,17 +1874,25 @@ func (x *Grant) GetRequireSourceAddress() bool {
 	return false
 }
 
+func (x *Grant) GetMaxTtl() *durationpb.Duration {
+	if x != nil {
+		return x.MaxTtl
+	}
+	return nil
+}
+
 var File_tgbroker_v1_broker_proto protoreflect.FileDescriptor
 
 const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\n" +
-	"\x18tgbroker/v1/broker.proto\x12\vtgbroker.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\"\xb8\x01\n" +
+	"\x18tgbroker/v1/broker.proto\x12\vtgbroker.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\"\xe5\x01\n" +
 	"\x0fRegisterRequest\x12!\n" +
 	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12-\n" +
 	"\atargets\x18\x02 \x03(\v2\x13.tgbroker.v1.TargetR\atargets\x12\x1a\n" +
 	"\binstance\x18\x03 \x01(\tR\binstance\x12\x12\n" +
 	"\x04note\x18\x04 \x01(\tR\x04note\x12#\n" +
-	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\"]\n" +
+	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\x12+\n" +
+	"\x03ttl\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"]\n" +
 	"\x10RegisterResponse\x12-\n" +
 	"\aresults\x18\x01 \x03(\v2\x13.tgbroker.v1.ResultR\aresults\x12\x1a\n" +
 	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\xf9\x01\n" +
@@ -1522,6 +1932,30 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\"\x81\x01\n" +
 	"\x18ListTargetGroupsResponse\x12=\n" +
 	"\rtarget_groups\x18\x01 \x03(\v2\x18.tgbroker.v1.TargetGroupR\ftargetGroups\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"a\n" +
+	"\fRenewRequest\x12!\n" +
+	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12\x1a\n" +
+	"\binstance\x18\x02 \x01(\tR\binstance\x12\x12\n" +
+	"\x04note\x18\x03 \x01(\tR\x04note\"D\n" +
+	"\rRenewResponse\x123\n" +
+	"\atargets\x18\x01 \x03(\v2\x19.tgbroker.v1.TargetStatusR\atargets\"`\n" +
+	"\fWatchRequest\x12!\n" +
+	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12-\n" +
+	"\atargets\x18\x02 \x03(\v2\x13.tgbroker.v1.TargetR\atargets\"\xce\x01\n" +
+	"\rWatchResponse\x12\x1a\n" +
+	"\bsnapshot\x18\x01 \x01(\bR\bsnapshot\x123\n" +
+	"\atargets\x18\x02 \x03(\v2\x19.tgbroker.v1.TargetStatusR\atargets\x12-\n" +
+	"\aremoved\x18\x03 \x03(\v2\x13.tgbroker.v1.TargetR\aremoved\x12=\n" +
+	"\fobserve_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\vobserveTime\"\xad\x01\n" +
+	"\x11ListClaimsRequest\x12\x1c\n" +
+	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12\x1b\n" +
+	"\ttarget_id\x18\x02 \x01(\tR\btargetId\x12!\n" +
+	"\ftarget_group\x18\x03 \x01(\tR\vtargetGroup\x12\x1b\n" +
+	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\"h\n" +
+	"\x12ListClaimsResponse\x12*\n" +
+	"\x06claims\x18\x01 \x03(\v2\x12.tgbroker.v1.ClaimR\x06claims\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x0f\n" +
 	"\rWhoAmIRequest\"\xcb\x01\n" +
 	"\x0eWhoAmIResponse\x12\x1c\n" +
@@ -1546,7 +1980,7 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12 \n" +
 	"\vdescription\x18\x04 \x01(\tR\vdescription\x12*\n" +
 	"\x06claims\x18\x05 \x03(\v2\x12.tgbroker.v1.ClaimR\x06claims\x12\x1c\n" +
-	"\tunmanaged\x18\x06 \x01(\bR\tunmanaged\"\xc7\x03\n" +
+	"\tunmanaged\x18\x06 \x01(\bR\tunmanaged\"\x9c\x04\n" +
 	"\x05Claim\x12!\n" +
 	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.tgbroker.v1.TargetR\x06target\x12\x1c\n" +
@@ -1564,7 +1998,10 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\apod_uid\x18\v \x01(\tR\x06podUid\x12#\n" +
 	"\reviction_note\x18\f \x01(\tR\fevictionNote\x12\x18\n" +
 	"\apending\x18\r \x01(\bR\apending\x12\x1c\n" +
-	"\treleasing\x18\x0e \x01(\bR\treleasing\"\xf1\x01\n" +
+	"\treleasing\x18\x0e \x01(\bR\treleasing\x12;\n" +
+	"\vexpire_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12\x16\n" +
+	"\x06lapsed\x18\x10 \x01(\bR\x06lapsed\"\xf1\x01\n" +
 	"\vTargetGroup\x12\x10\n" +
 	"\x03arn\x18\x01 \x01(\tR\x03arn\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n" +
@@ -1574,7 +2011,7 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\x04port\x18\x05 \x01(\x05R\x04port\x12\x15\n" +
 	"\x06vpc_id\x18\x06 \x01(\tR\x05vpcId\x12&\n" +
 	"\x0fip_address_type\x18\a \x01(\tR\ripAddressType\x12,\n" +
-	"\x12load_balancer_arns\x18\b \x03(\tR\x10loadBalancerArns\"\xf4\x02\n" +
+	"\x12load_balancer_arns\x18\b \x03(\tR\x10loadBalancerArns\"\xa8\x03\n" +
 	"\x05Grant\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aactions\x18\x02 \x03(\tR\aactions\x12#\n" +
@@ -1584,7 +2021,8 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\n" +
 	"target_ids\x18\x06 \x03(\tR\ttargetIds\x12S\n" +
 	"\x11target_group_tags\x18\a \x03(\v2'.tgbroker.v1.Grant.TargetGroupTagsEntryR\x0ftargetGroupTags\x124\n" +
-	"\x16require_source_address\x18\b \x01(\bR\x14requireSourceAddress\x1aB\n" +
+	"\x16require_source_address\x18\b \x01(\bR\x14requireSourceAddress\x122\n" +
+	"\amax_ttl\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06maxTtl\x1aB\n" +
 	"\x14TargetGroupTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\xdb\x01\n" +
@@ -1597,14 +2035,18 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\x11OUTCOME_UNMANAGED\x10\x05\x12\x10\n" +
 	"\fOUTCOME_KEPT\x10\x06\x12\x11\n" +
 	"\rOUTCOME_VALID\x10\a\x12\x12\n" +
-	"\x0eOUTCOME_FAILED\x10\b2\xce\x03\n" +
+	"\x0eOUTCOME_FAILED\x10\b2\x9f\x05\n" +
 	"\rBrokerService\x12G\n" +
 	"\bRegister\x12\x1c.tgbroker.v1.RegisterRequest\x1a\x1d.tgbroker.v1.RegisterResponse\x12M\n" +
 	"\n" +
 	"Deregister\x12\x1e.tgbroker.v1.DeregisterRequest\x1a\x1f.tgbroker.v1.DeregisterResponse\x12D\n" +
 	"\aRestore\x12\x1b.tgbroker.v1.RestoreRequest\x1a\x1c.tgbroker.v1.RestoreResponse\x12;\n" +
 	"\x04List\x12\x18.tgbroker.v1.ListRequest\x1a\x19.tgbroker.v1.ListResponse\x12_\n" +
-	"\x10ListTargetGroups\x12$.tgbroker.v1.ListTargetGroupsRequest\x1a%.tgbroker.v1.ListTargetGroupsResponse\x12A\n" +
+	"\x10ListTargetGroups\x12$.tgbroker.v1.ListTargetGroupsRequest\x1a%.tgbroker.v1.ListTargetGroupsResponse\x12>\n" +
+	"\x05Renew\x12\x19.tgbroker.v1.RenewRequest\x1a\x1a.tgbroker.v1.RenewResponse\x12@\n" +
+	"\x05Watch\x12\x19.tgbroker.v1.WatchRequest\x1a\x1a.tgbroker.v1.WatchResponse0\x01\x12M\n" +
+	"\n" +
+	"ListClaims\x12\x1e.tgbroker.v1.ListClaimsRequest\x1a\x1f.tgbroker.v1.ListClaimsResponse\x12A\n" +
 	"\x06WhoAmI\x12\x1a.tgbroker.v1.WhoAmIRequest\x1a\x1b.tgbroker.v1.WhoAmIResponseB;Z9github.com/tgbroker/tgbroker/proto/tgbroker/v1;tgbrokerv1b\x06proto3"
 
 var (
@@ -1620,7 +2062,7 @@ func file_tgbroker_v1_broker_proto_rawDescGZIP() []byte {
 }
 
 var file_tgbroker_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tgbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_tgbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_tgbroker_v1_broker_proto_goTypes = []any{
 	(Outcome)(0),                     // 0: tgbroker.v1.Outcome
 	(*RegisterRequest)(nil),          // 1: tgbroker.v1.RegisterRequest
@@ -1633,53 +2075,75 @@ var file_tgbroker_v1_broker_proto_goTypes = []any{
 	(*ListResponse)(nil),             // 8: tgbroker.v1.ListResponse
 	(*ListTargetGroupsRequest)(nil),  // 9: tgbroker.v1.ListTargetGroupsRequest
 	(*ListTargetGroupsResponse)(nil), // 10: tgbroker.v1.ListTargetGroupsResponse
-	(*WhoAmIRequest)(nil),            // 11: tgbroker.v1.WhoAmIRequest
-	(*WhoAmIResponse)(nil),           // 12: tgbroker.v1.WhoAmIResponse
-	(*Target)(nil),                   // 13: tgbroker.v1.Target
-	(*Result)(nil),                   // 14: tgbroker.v1.Result
-	(*TargetStatus)(nil),             // 15: tgbroker.v1.TargetStatus
-	(*Claim)(nil),                    // 16: tgbroker.v1.Claim
-	(*TargetGroup)(nil),              // 17: tgbroker.v1.TargetGroup
-	(*Grant)(nil),                    // 18: tgbroker.v1.Grant
-	nil,                              // 19: tgbroker.v1.Grant.TargetGroupTagsEntry
-	(*status.Status)(nil),            // 20: google.rpc.Status
-	(*timestamppb.Timestamp)(nil),    // 21: google.protobuf.Timestamp
+	(*RenewRequest)(nil),             // 11: tgbroker.v1.RenewRequest
+	(*RenewResponse)(nil),            // 12: tgbroker.v1.RenewResponse
+	(*WatchRequest)(nil),             // 13: tgbroker.v1.WatchRequest
+	(*WatchResponse)(nil),            // 14: tgbroker.v1.WatchResponse
+	(*ListClaimsRequest)(nil),        // 15: tgbroker.v1.ListClaimsRequest
+	(*ListClaimsResponse)(nil),       // 16: tgbroker.v1.ListClaimsResponse
+	(*WhoAmIRequest)(nil),            // 17: tgbroker.v1.WhoAmIRequest
+	(*WhoAmIResponse)(nil),           // 18: tgbroker.v1.WhoAmIResponse
+	(*Target)(nil),                   // 19: tgbroker.v1.Target
+	(*Result)(nil),                   // 20: tgbroker.v1.Result
+	(*TargetStatus)(nil),             // 21: tgbroker.v1.TargetStatus
+	(*Claim)(nil),                    // 22: tgbroker.v1.Claim
+	(*TargetGroup)(nil),              // 23: tgbroker.v1.TargetGroup
+	(*Grant)(nil),                    // 24: tgbroker.v1.Grant
+	nil,                              // 25: tgbroker.v1.Grant.TargetGroupTagsEntry
+	(*durationpb.Duration)(nil),      // 26: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),    // 27: google.protobuf.Timestamp
+	(*status.Status)(nil),            // 28: google.rpc.Status
 }
 var file_tgbroker_v1_broker_proto_depIdxs = []int32{
-	13, // 0: tgbroker.v1.RegisterRequest.targets:type_name -> tgbroker.v1.Target
-	14, // 1: tgbroker.v1.RegisterResponse.results:type_name -> tgbroker.v1.Result
-	13, // 2: tgbroker.v1.DeregisterRequest.targets:type_name -> tgbroker.v1.Target
-	14, // 3: tgbroker.v1.DeregisterResponse.results:type_name -> tgbroker.v1.Result
-	13, // 4: tgbroker.v1.RestoreRequest.targets:type_name -> tgbroker.v1.Target
-	14, // 5: tgbroker.v1.RestoreResponse.results:type_name -> tgbroker.v1.Result
-	15, // 6: tgbroker.v1.ListResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	17, // 7: tgbroker.v1.ListTargetGroupsResponse.target_groups:type_name -> tgbroker.v1.TargetGroup
-	18, // 8: tgbroker.v1.WhoAmIResponse.grants:type_name -> tgbroker.v1.Grant
-	13, // 9: tgbroker.v1.Result.target:type_name -> tgbroker.v1.Target
-	0,  // 10: tgbroker.v1.Result.outcome:type_name -> tgbroker.v1.Outcome
-	20, // 11: tgbroker.v1.Result.error:type_name -> google.rpc.Status
-	13, // 12: tgbroker.v1.TargetStatus.target:type_name -> tgbroker.v1.Target
-	16, // 13: tgbroker.v1.TargetStatus.claims:type_name -> tgbroker.v1.Claim
-	13, // 14: tgbroker.v1.Claim.target:type_name -> tgbroker.v1.Target
-	21, // 15: tgbroker.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
-	19, // 16: tgbroker.v1.Grant.target_group_tags:type_name -> tgbroker.v1.Grant.TargetGroupTagsEntry
-	1,  // 17: tgbroker.v1.BrokerService.Register:input_type -> tgbroker.v1.RegisterRequest
-	3,  // 18: tgbroker.v1.BrokerService.Deregister:input_type -> tgbroker.v1.DeregisterRequest
-	5,  // 19: tgbroker.v1.BrokerService.Restore:input_type -> tgbroker.v1.RestoreRequest
-	7,  // 20: tgbroker.v1.BrokerService.List:input_type -> tgbroker.v1.ListRequest
-	9,  // 21: tgbroker.v1.BrokerService.ListTargetGroups:input_type -> tgbroker.v1.ListTargetGroupsRequest
-	11, // 22: tgbroker.v1.BrokerService.WhoAmI:input_type -> tgbroker.v1.WhoAmIRequest
-	2,  // 23: tgbroker.v1.BrokerService.Register:output_type -> tgbroker.v1.RegisterResponse
-	4,  // 24: tgbroker.v1.BrokerService.Deregister:output_type -> tgbroker.v1.DeregisterResponse
-	6,  // 25: tgbroker.v1.BrokerService.Restore:output_type -> tgbroker.v1.RestoreResponse
-	8,  // 26: tgbroker.v1.BrokerService.List:output_type -> tgbroker.v1.ListResponse
-	10, // 27: tgbroker.v1.BrokerService.ListTargetGroups:output_type -> tgbroker.v1.ListTargetGroupsResponse
-	12, // 28: tgbroker.v1.BrokerService.WhoAmI:output_type -> tgbroker.v1.WhoAmIResponse
-	23, // [23:29] is the sub-list for method output_type
-	17, // [17:23] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	19, // 0: tgbroker.v1.RegisterRequest.targets:type_name -> tgbroker.v1.Target
+	26, // 1: tgbroker.v1.RegisterRequest.ttl:type_name -> google.protobuf.Duration
+	20, // 2: tgbroker.v1.RegisterResponse.results:type_name -> tgbroker.v1.Result
+	19, // 3: tgbroker.v1.DeregisterRequest.targets:type_name -> tgbroker.v1.Target
+	20, // 4: tgbroker.v1.DeregisterResponse.results:type_name -> tgbroker.v1.Result
+	19, // 5: tgbroker.v1.RestoreRequest.targets:type_name -> tgbroker.v1.Target
+	20, // 6: tgbroker.v1.RestoreResponse.results:type_name -> tgbroker.v1.Result
+	21, // 7: tgbroker.v1.ListResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	23, // 8: tgbroker.v1.ListTargetGroupsResponse.target_groups:type_name -> tgbroker.v1.TargetGroup
+	21, // 9: tgbroker.v1.RenewResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	19, // 10: tgbroker.v1.WatchRequest.targets:type_name -> tgbroker.v1.Target
+	21, // 11: tgbroker.v1.WatchResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	19, // 12: tgbroker.v1.WatchResponse.removed:type_name -> tgbroker.v1.Target
+	27, // 13: tgbroker.v1.WatchResponse.observe_time:type_name -> google.protobuf.Timestamp
+	22, // 14: tgbroker.v1.ListClaimsResponse.claims:type_name -> tgbroker.v1.Claim
+	24, // 15: tgbroker.v1.WhoAmIResponse.grants:type_name -> tgbroker.v1.Grant
+	19, // 16: tgbroker.v1.Result.target:type_name -> tgbroker.v1.Target
+	0,  // 17: tgbroker.v1.Result.outcome:type_name -> tgbroker.v1.Outcome
+	28, // 18: tgbroker.v1.Result.error:type_name -> google.rpc.Status
+	19, // 19: tgbroker.v1.TargetStatus.target:type_name -> tgbroker.v1.Target
+	22, // 20: tgbroker.v1.TargetStatus.claims:type_name -> tgbroker.v1.Claim
+	19, // 21: tgbroker.v1.Claim.target:type_name -> tgbroker.v1.Target
+	27, // 22: tgbroker.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
+	27, // 23: tgbroker.v1.Claim.expire_time:type_name -> google.protobuf.Timestamp
+	25, // 24: tgbroker.v1.Grant.target_group_tags:type_name -> tgbroker.v1.Grant.TargetGroupTagsEntry
+	26, // 25: tgbroker.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
+	1,  // 26: tgbroker.v1.BrokerService.Register:input_type -> tgbroker.v1.RegisterRequest
+	3,  // 27: tgbroker.v1.BrokerService.Deregister:input_type -> tgbroker.v1.DeregisterRequest
+	5,  // 28: tgbroker.v1.BrokerService.Restore:input_type -> tgbroker.v1.RestoreRequest
+	7,  // 29: tgbroker.v1.BrokerService.List:input_type -> tgbroker.v1.ListRequest
+	9,  // 30: tgbroker.v1.BrokerService.ListTargetGroups:input_type -> tgbroker.v1.ListTargetGroupsRequest
+	11, // 31: tgbroker.v1.BrokerService.Renew:input_type -> tgbroker.v1.RenewRequest
+	13, // 32: tgbroker.v1.BrokerService.Watch:input_type -> tgbroker.v1.WatchRequest
+	15, // 33: tgbroker.v1.BrokerService.ListClaims:input_type -> tgbroker.v1.ListClaimsRequest
+	17, // 34: tgbroker.v1.BrokerService.WhoAmI:input_type -> tgbroker.v1.WhoAmIRequest
+	2,  // 35: tgbroker.v1.BrokerService.Register:output_type -> tgbroker.v1.RegisterResponse
+	4,  // 36: tgbroker.v1.BrokerService.Deregister:output_type -> tgbroker.v1.DeregisterResponse
+	6,  // 37: tgbroker.v1.BrokerService.Restore:output_type -> tgbroker.v1.RestoreResponse
+	8,  // 38: tgbroker.v1.BrokerService.List:output_type -> tgbroker.v1.ListResponse
+	10, // 39: tgbroker.v1.BrokerService.ListTargetGroups:output_type -> tgbroker.v1.ListTargetGroupsResponse
+	12, // 40: tgbroker.v1.BrokerService.Renew:output_type -> tgbroker.v1.RenewResponse
+	14, // 41: tgbroker.v1.BrokerService.Watch:output_type -> tgbroker.v1.WatchResponse
+	16, // 42: tgbroker.v1.BrokerService.ListClaims:output_type -> tgbroker.v1.ListClaimsResponse
+	18, // 43: tgbroker.v1.BrokerService.WhoAmI:output_type -> tgbroker.v1.WhoAmIResponse
+	35, // [35:44] is the sub-list for method output_type
+	26, // [26:35] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_tgbroker_v1_broker_proto_init() }
@@ -1693,7 +2157,7 @@ func file_tgbroker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tgbroker_v1_broker_proto_rawDesc), len(file_tgbroker_v1_broker_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,9 @@ const (
 	BrokerService_Restore_FullMethodName          = "/tgbroker.v1.BrokerService/Restore"
 	BrokerService_List_FullMethodName             = "/tgbroker.v1.BrokerService/List"
 	BrokerService_ListTargetGroups_FullMethodName = "/tgbroker.v1.BrokerService/ListTargetGroups"
+	BrokerService_Renew_FullMethodName            = "/tgbroker.v1.BrokerService/Renew"
+	BrokerService_Watch_FullMethodName            = "/tgbroker.v1.BrokerService/Watch"
+	BrokerService_ListClaims_FullMethodName       = "/tgbroker.v1.BrokerService/ListClaims"
 	BrokerService_WhoAmI_FullMethodName           = "/tgbroker.v1.BrokerService/WhoAmI"
 )
 
@@ -52,6 +55,15 @@ type BrokerServiceClient interface {
 	// ListTargetGroups shows the groups of one account and region that the caller
 	// may list.
 	ListTargetGroups(ctx context.Context, in *ListTargetGroupsRequest, opts ...grpc.CallOption) (*ListTargetGroupsResponse, error)
+	// Renew extends the caller's leases in a group, and returns the targets that
+	// it has claims on. A client registers again whatever is missing. It makes no
+	// AWS call. Needs "register".
+	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
+	// Watch sends a snapshot of a group's targets, and then their changes. Needs
+	// "list", or else a claim of the caller's on each named target.
+	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
+	// ListClaims says who registered what, across the groups that the caller may list.
+	ListClaims(ctx context.Context, in *ListClaimsRequest, opts ...grpc.CallOption) (*ListClaimsResponse, error)
 	// WhoAmI shows how the broker sees the caller. Needs no grant.
 	WhoAmI(ctx context.Context, in *WhoAmIRequest, opts ...grpc.CallOption) (*WhoAmIResponse, error)
 }
@@ -114,6 +126,45 @@ func (c *brokerServiceClient) ListTargetGroups(ctx context.Context, in *ListTarg
 	return out, nil
 }
 
+func (c *brokerServiceClient) Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RenewResponse)
+	err := c.cc.Invoke(ctx, BrokerService_Renew_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerServiceClient) Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &BrokerService_ServiceDesc.Streams[0], BrokerService_Watch_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchRequest, WatchResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type BrokerService_WatchClient = grpc.ServerStreamingClient[WatchResponse]
+
+func (c *brokerServiceClient) ListClaims(ctx context.Context, in *ListClaimsRequest, opts ...grpc.CallOption) (*ListClaimsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListClaimsResponse)
+	err := c.cc.Invoke(ctx, BrokerService_ListClaims_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *brokerServiceClient) WhoAmI(ctx context.Context, in *WhoAmIRequest, opts ...grpc.CallOption) (*WhoAmIResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(WhoAmIResponse)
@@ -149,6 +200,15 @@ type BrokerServiceServer interface {
 	// ListTargetGroups shows the groups of one account and region that the caller
 	// may list.
 	ListTargetGroups(context.Context, *ListTargetGroupsRequest) (*ListTargetGroupsResponse, error)
+	// Renew extends the caller's leases in a group, and returns the targets that
+	// it has claims on. A client registers again whatever is missing. It makes no
+	// AWS call. Needs "register".
+	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
+	// Watch sends a snapshot of a group's targets, and then their changes. Needs
+	// "list", or else a claim of the caller's on each named target.
+	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
+	// ListClaims says who registered what, across the groups that the caller may list.
+	ListClaims(context.Context, *ListClaimsRequest) (*ListClaimsResponse, error)
 	// WhoAmI shows how the broker sees the caller. Needs no grant.
 	WhoAmI(context.Context, *WhoAmIRequest) (*WhoAmIResponse, error)
 	mustEmbedUnimplementedBrokerServiceServer()
@@ -175,6 +235,15 @@ func (UnimplementedBrokerServiceServer) List(context.Context, *ListRequest) (*Li
 }
 func (UnimplementedBrokerServiceServer) ListTargetGroups(context.Context, *ListTargetGroupsRequest) (*ListTargetGroupsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListTargetGroups not implemented")
+}
+func (UnimplementedBrokerServiceServer) Renew(context.Context, *RenewRequest) (*RenewResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Renew not implemented")
+}
+func (UnimplementedBrokerServiceServer) Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error {
+	return status.Error(codes.Unimplemented, "method Watch not implemented")
+}
+func (UnimplementedBrokerServiceServer) ListClaims(context.Context, *ListClaimsRequest) (*ListClaimsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListClaims not implemented")
 }
 func (UnimplementedBrokerServiceServer) WhoAmI(context.Context, *WhoAmIRequest) (*WhoAmIResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method WhoAmI not implemented")
@@ -290,6 +359,53 @@ func _BrokerService_ListTargetGroups_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BrokerService_Renew_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenewRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServiceServer).Renew(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BrokerService_Renew_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServiceServer).Renew(ctx, req.(*RenewRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BrokerService_Watch_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(BrokerServiceServer).Watch(m, &grpc.GenericServerStream[WatchRequest, WatchResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type BrokerService_WatchServer = grpc.ServerStreamingServer[WatchResponse]
+
+func _BrokerService_ListClaims_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListClaimsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServiceServer).ListClaims(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BrokerService_ListClaims_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServiceServer).ListClaims(ctx, req.(*ListClaimsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _BrokerService_WhoAmI_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(WhoAmIRequest)
 	if err := dec(in); err != nil {
@@ -336,10 +452,24 @@ var BrokerService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _BrokerService_ListTargetGroups_Handler,
 		},
 		{
+			MethodName: "Renew",
+			Handler:    _BrokerService_Renew_Handler,
+		},
+		{
+			MethodName: "ListClaims",
+			Handler:    _BrokerService_ListClaims_Handler,
+		},
+		{
 			MethodName: "WhoAmI",
 			Handler:    _BrokerService_WhoAmI_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Watch",
+			Handler:       _BrokerService_Watch_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "tgbroker/v1/broker.proto",
 }

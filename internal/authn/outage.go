@@ -1,0 +1,52 @@
+package authn
+
+import "time"
+
+// outageMemory is how long an outage is taken to go on after it last turned a
+// caller away. It is not for ever, since a deleted cluster's issuer never returns.
+const outageMemory = 10 * time.Minute
+
+// outage is the latest time in which callers were turned away for want of keys.
+type outage struct {
+	// ongoing means that no fetch has succeeded since a caller was turned away, at end.
+	ongoing bool
+	end     time.Time
+}
+
+func (o outage) endBy(now time.Time) time.Time {
+	switch limit := o.end.Add(outageMemory); {
+	case !o.ongoing:
+		return o.end
+	case now.Before(limit):
+		return now
+	default:
+		return limit
+	}
+}
+
+// noteTurnedAway ignores a caller who was merely too impatient for a sound
+// issuer, since anyone can be that.
+func (r *keyring) noteTurnedAway() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.failure != nil || r.keys == nil {
+		r.outage = outage{ongoing: true, end: time.Now()}
+	}
+}
+
+// OutageEnd returns the last moment at which callers of the named issuer could
+// not be verified: now during an outage, and zero if there has been none.
+func (v *Verifier) OutageEnd(issuer string) time.Time {
+	r := v.trust.Load().keyringsByName[issuer]
+	if r == nil {
+		return time.Time{}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	end := r.outage.endBy(now)
+	if r.outage.ongoing && end.Equal(now) && r.running == nil && !r.fixed() && !now.Before(r.pausedUntil) {
+		r.startFetch(0) // With no caller left to ask, only this finds out that it is over.
+	}
+	return end
+}

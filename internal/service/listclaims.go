@@ -1,0 +1,94 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/policy"
+)
+
+// ClaimFilter selects the claims that match every field that is set.
+type ClaimFilter struct {
+	Principal model.Principal
+	TargetID  model.TargetID
+	Group     model.GroupRef
+}
+
+// ClaimKey is a claim's place in a listing.
+type ClaimKey struct {
+	Group  string
+	Target model.Target
+	Holder model.Holder
+}
+
+// Key returns the claim's place in a listing.
+func (c ClaimStatus) Key() ClaimKey {
+	return ClaimKey{Group: c.Group.String(), Target: c.Target.Target, Holder: c.Holder()}
+}
+
+func (k ClaimKey) compare(other ClaimKey) int {
+	return cmp.Or(cmp.Compare(k.Group, other.Group), k.Target.Compare(other.Target), cmp.Compare(k.Holder.Principal, other.Holder.Principal),
+		cmp.Compare(k.Holder.PodUID, other.Holder.PodUID), cmp.Compare(k.Holder.Instance, other.Holder.Instance))
+}
+
+// ListClaims returns a page of the matching claims in the groups that the caller
+// may list. It asks AWS only for tags that a grant rests on.
+func (s *Service) ListClaims(ctx context.Context, call Call, filter ClaimFilter, page Page[ClaimKey]) (claims []ClaimStatus, more bool, err error) {
+	p := s.access.policy.Load()
+	scope, groups := p.ConsiderAll(call.Caller, policy.List), s.claims.Groups()
+	if filter.Group != (model.GroupRef{}) {
+		scope, groups = p.Consider(call.Caller, policy.List, filter.Group), s.claims.Known(filter.Group)
+	}
+	if _, err := scope.Check(nil); err != nil {
+		return nil, false, err
+	}
+	slices.SortFunc(groups, func(a, b model.Group) int { return cmp.Compare(a.ARN.String(), b.ARN.String()) })
+	for _, group := range groups {
+		if page.After != nil && group.ARN.String() < page.After.Group {
+			continue
+		}
+		found := s.matchingClaims(group.ARN, filter, page.After)
+		if len(found) == 0 {
+			continue
+		}
+		var tags model.Tags
+		if scope.NeedsTags(group.ARN, nil) {
+			// An error here would show that a group outside the caller's grants has such a claim.
+			tags, _ = s.directory.Tags(ctx, group.ARN)
+			if ctx.Err() != nil {
+				return nil, false, model.Errorf(model.ELBUnreachable, "time ran out while the broker read the tags that your grants depend on; retry, or name the group")
+			}
+		}
+		if !scope.On(group.ARN, tags).Allows() {
+			continue
+		}
+		covers := s.access.quietCoverage(ctx, group.ARN)
+		for _, claim := range found {
+			if len(claims) == page.Size {
+				return claims, true, nil
+			}
+			covered, err := covers(claim.Target.Target, claim.Claim)
+			claim.Unauthorized = !covered && err == nil
+			claims = append(claims, claim)
+		}
+	}
+	return claims, false, nil
+}
+
+func (s *Service) matchingClaims(group model.GroupRef, filter ClaimFilter, after *ClaimKey) (found []ClaimStatus) {
+	for target, record := range s.claims.Records(group) {
+		for _, claim := range record.Claims {
+			if cmp.Or(filter.TargetID, target.ID) != target.ID || cmp.Or(filter.Principal, claim.Caller.Principal) != claim.Caller.Principal {
+				continue
+			}
+			status := ClaimStatus{Claim: claim, Group: group, Target: model.TargetSpec{Target: target, Placement: record.Asked}}
+			if after == nil || status.Key().compare(*after) > 0 {
+				found = append(found, status)
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b ClaimStatus) int { return a.Key().compare(b.Key()) })
+	return found
+}

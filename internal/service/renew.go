@@ -1,0 +1,69 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/policy"
+)
+
+// Renew extends the holder's leases that a grant still covers, and returns all
+// its targets in the group. It works from what the broker already knows, so it
+// goes on through an outage of AWS or of the store.
+func (s *Service) Renew(ctx context.Context, call Call, ref model.GroupRef, instance string) ([]TargetStatus, error) {
+	scope := s.access.policy.Load().Consider(call.Caller, policy.Register, ref)
+	if _, err := scope.Check(nil); err != nil {
+		return nil, err
+	}
+	if err := s.access.accounts.Check(ref.Lane); err != nil {
+		return nil, err
+	}
+	for _, group := range s.claims.Known(ref) {
+		own := s.claims.Own(group.ARN, call.Caller.Holder(instance))
+		switch deleted := s.directory.Deleted(group.ARN); {
+		case len(own) == 0:
+		case !deleted:
+			return s.renew(ctx, call, scope, group.ARN, own)
+		case !ref.ByName():
+			return nil, model.GroupNotFound(ref)
+		}
+	}
+	if s.directory.Deleted(ref) && scope.On(ref, nil).Allows() {
+		return nil, model.GroupNotFound(ref)
+	}
+	return nil, nil
+}
+
+func (s *Service) renew(ctx context.Context, call Call, scope policy.Scope, group model.GroupRef, own []model.Record) ([]TargetStatus, error) {
+	stored := s.access.quietCoverage(ctx, group)
+	// The caller is judged as it is now: its address may not be the one that registered.
+	covers := func(target model.Target, claim model.Claim) (bool, error) {
+		claim.Caller = call.Caller
+		return stored(target, claim)
+	}
+	// Tags that cannot be read take no lease away.
+	renewable := slices.DeleteFunc(slices.Clone(own), func(r model.Record) bool {
+		covered, err := covers(r.Target, r.Claims[0])
+		return !covered && err == nil
+	})
+	if len(renewable) == 0 {
+		var tags model.Tags
+		if scope = scope.Lasting(own[0].Claims[0].TTL); scope.NeedsTags(group, []model.Target{own[0].Target}) {
+			tags, _ = s.directory.LastTags(ctx, group) // covers has just read them.
+		}
+		if _, err := scope.On(group, tags).Check([]model.Target{own[0].Target}); err != nil {
+			return nil, err
+		}
+	}
+	s.claims.Renew(group, renewable)
+	view := s.directory.LastView(group)
+	statuses := make([]TargetStatus, len(own))
+	for i, record := range own {
+		statuses[i] = statusOf(group, record.Target, view, record, covers)
+		if view.ReadAt.IsZero() && !view.Has(record.Target) {
+			statuses[i].Health = model.Health{}
+		}
+	}
+	return statuses, nil
+}

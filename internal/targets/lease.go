@@ -1,0 +1,138 @@
+package targets
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// leaseClock decides when leases lapse. Time in which a holder could not have
+// been heard does not count against it: each lease starts again at the broker's
+// start, and at the end of an outage of the store or of its issuer.
+type leaseClock struct {
+	started       time.Time
+	issuers       Issuers
+	storeFailedAt atomic.Pointer[time.Time]
+}
+
+func (c *leaseClock) storeFailed() { c.storeFailedAt.Store(new(time.Now())) }
+
+func (c *leaseClock) lease(claim model.Claim, renewed, now time.Time) model.Lease {
+	if claim.TTL == 0 {
+		return model.Lease{}
+	}
+	if expires := renewed.Add(claim.TTL); now.Before(expires) {
+		return model.Lease{Expires: expires}
+	}
+	from := later(later(renewed, c.started), c.issuers.OutageEnd(claim.Caller.Principal.Issuer()))
+	if failed := c.storeFailedAt.Load(); failed != nil {
+		from = later(from, *failed)
+	}
+	expires := from.Add(claim.TTL)
+	return model.Lease{Expires: expires, Lapsed: !now.Before(expires), Silent: true}
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// stamped returns the entry with its leases as they stand now. g.mu is held.
+func (g *group) stamped(e *entry, now time.Time) *entry {
+	if !slices.ContainsFunc(e.Claims, func(c model.Claim) bool { return c.TTL != 0 }) {
+		return e
+	}
+	copied := *e
+	copied.Claims = slices.Clone(e.Claims)
+	for i, claim := range copied.Claims {
+		copied.Claims[i].Lease = g.clock.lease(claim, g.renewed[claim.Holder()][e.Target], now)
+	}
+	return &copied
+}
+
+// index keeps g.renewed in step with a target's claims. g.mu is held.
+func (g *group) index(target model.Target, before, after []model.Claim) {
+	kept := make(map[model.Holder]bool, len(after))
+	for _, claim := range after {
+		holder := claim.Holder()
+		if kept[holder] = true; g.renewed[holder] == nil {
+			g.renewed[holder] = map[model.Target]time.Time{}
+		}
+		if _, known := g.renewed[holder][target]; !known {
+			g.renewed[holder][target] = time.Time{}
+		}
+	}
+	for _, claim := range before {
+		if holder := claim.Holder(); !kept[holder] {
+			if delete(g.renewed[holder], target); len(g.renewed[holder]) == 0 {
+				delete(g.renewed, holder)
+			}
+		}
+	}
+}
+
+// hearFrom starts the holder's lease again, if the draft is committed.
+func (d *draft) hearFrom(holder model.Holder) {
+	d.heardFrom = append(d.heardFrom, holder)
+	d.claimOf(holder).Lease = model.Lease{}
+}
+
+// renew carries out the draft's hearFrom, and reports whether a lease could now
+// lapse before the tender next looks. g.mu is held.
+func (g *group) renew(d *draft) (lapsesSooner bool) {
+	now := time.Now()
+	for _, holder := range d.heardFrom {
+		if claim := d.claimOf(holder); claim != nil {
+			g.renewed[holder][d.Target] = now
+			lapsesSooner = lapsesSooner || claim.TTL != 0 && now.Add(claim.TTL).Before(g.lookAt)
+		}
+	}
+	return lapsesSooner
+}
+
+// Own returns the records in which the holder has a claim that is not being
+// released, each with that claim alone.
+func (m *Manager) Own(arn model.GroupRef, holder model.Holder) (own []model.Record) {
+	for _, g := range m.matching(arn) {
+		g.mu.Lock()
+		now := time.Now()
+		for target, renewed := range g.renewed[holder] {
+			record := g.entries[target].Record
+			claim := record.Claims[slices.IndexFunc(record.Claims, func(c model.Claim) bool { return c.Holder() == holder })]
+			if claim.Lease = g.clock.lease(claim, renewed, now); !isReleasing(claim) && !evictionLapsed(claim) {
+				record.Claims = []model.Claim{claim}
+				own = append(own, record)
+			}
+		}
+		g.mu.Unlock()
+	}
+	slices.SortFunc(own, func(a, b model.Record) int { return a.Target.Compare(b.Target) })
+	return own
+}
+
+// Renew starts again the leases of these records from Own, and updates them. It
+// touches neither the store nor AWS.
+func (m *Manager) Renew(arn model.GroupRef, own []model.Record) {
+	revived := false
+	for _, g := range m.matching(arn) {
+		g.mu.Lock()
+		now := time.Now()
+		for _, record := range own {
+			claim := &record.Claims[0]
+			if _, still := g.renewed[claim.Holder()][record.Target]; still {
+				g.renewed[claim.Holder()][record.Target] = now
+				revived = revived || claim.Lease.Lapsed
+				claim.Lease = g.clock.lease(*claim, now, now)
+			}
+		}
+		g.mu.Unlock()
+		if revived {
+			g.poke()
+			m.deps.Directory.Changed(arn)
+		}
+	}
+}
