@@ -82,6 +82,10 @@ type entry struct {
 	lane        model.Lane
 	credentials aws.Credentials
 	lastUsed    time.Time
+	// refusedIn has the regions that would not take these credentials. A region
+	// that is not enabled takes none, which must not cost the others theirs.
+	refusedIn   map[model.Region]bool
+	lastRefusal time.Time
 	failure     error
 	failedUntil time.Time
 	failures    int
@@ -193,13 +197,13 @@ func (c *Cache) lookUp(lane model.Lane) (Session, *fetch, error) {
 	}
 	e, ok := c.entries.Get(key)
 	if !ok {
-		e = &entry{role: key, lane: lane}
+		e = &entry{role: key, lane: lane, refusedIn: map[model.Region]bool{}}
 		c.entries.Add(key, e)
 	}
 	now := time.Now()
 	e.lastUsed = now
 	switch {
-	case e.usable(now):
+	case e.usable(now) && !e.refusedIn[lane.Region]:
 		return Session{Credentials: e.credentials, RoleARN: key.arn}, nil, nil
 	case e.fetch == nil && now.Before(e.failedUntil):
 		return Session{}, nil, e.failure
@@ -208,19 +212,25 @@ func (c *Cache) lookUp(lane model.Lane) (Session, *fetch, error) {
 	}
 }
 
-// Invalidate drops a session that AWS refused, unless it has been replaced already.
-func (c *Cache) Invalidate(lane model.Lane, refused Session) {
+// Invalidate stops using a session that AWS refused, unless it has been replaced
+// already: everywhere if it has expired, and else in that region.
+func (c *Cache) Invalidate(lane model.Lane, refused Session, expired bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key, err := c.accounts.roleFor(lane)
-	if err != nil {
+	e, ok := c.entries.Peek(key)
+	switch {
+	case err != nil || !ok || e.credentials != refused.Credentials:
 		return
-	}
-	if e, ok := c.entries.Peek(key); ok && e.credentials == refused.Credentials {
+	case expired:
 		e.credentials = aws.Credentials{}
-		if key.arn == "" {
-			c.invalidateOwn()
-		}
+	case time.Since(e.lastRefusal) < refusalMemory:
+		return // A new session has just been tried.
+	default:
+		e.refusedIn[lane.Region], e.lastRefusal = true, time.Now()
+	}
+	if key.arn == "" {
+		c.invalidateOwn()
 	}
 }
 
@@ -263,6 +273,7 @@ func (c *Cache) finishFetch(e *entry, f *fetch) {
 	switch {
 	case f.err == nil:
 		e.credentials, e.failedUntil, e.failures = f.credentials, time.Time{}, 0
+		clear(e.refusedIn)
 		c.refreshAfter(e, jitter(f.credentials.Expires.Sub(now)/2))
 	case model.AsError(f.err).Reason.Retryable():
 		e.failure, e.failedUntil = f.err, now.Add(outageMemory)

@@ -21,7 +21,7 @@
 // or region lives in [DefaultAccount] and [DefaultRegion]. Setup methods panic on
 // a setup that AWS could not hold, since that is a mistake in the calling code.
 //
-// Everything is safe for concurrent use. The simulator starts no goroutine and
+// Everything is safe for concurrent use. But for a [Balancer], the simulator starts no goroutine and
 // derives health, draining, expiry and late writes from time.Now when asked, so
 // one that is created inside a testing/synctest bubble runs on its fake clock.
 package awssim

@@ -51,6 +51,8 @@ type Group struct {
 	targets      map[targetKey]history
 	forcedHealth map[targetKey]Health
 	forcedForAll Health
+	// balancer, if set, decides the health of registered targets.
+	balancer *Balancer
 }
 
 // AddGroup creates a target group.

@@ -22,6 +22,7 @@ var (
 	Draining          = Health{"draining", "Target.DeregistrationInProgress", "Target deregistration is in progress"}
 	NotRegistered     = Health{"unused", "Target.NotRegistered", "Target is not registered to the target group"}
 	NotInUse          = Health{"unused", "Target.NotInUse", "Target group is not configured to receive traffic from the load balancer"}
+	ZoneNotEnabled    = Health{"unused", "Target.NotInUse", "Target is in an Availability Zone that is not enabled for the load balancer"}
 	InstanceStopped   = Health{"unused", "Target.InvalidState", "Target is in the stopped state"}
 	ChecksDisabled    = Health{"unavailable", "Target.HealthCheckDisabled", "Health checks are not enabled for the target group"}
 )
@@ -57,6 +58,8 @@ func (g *Group) healthAfter(c change, now time.Time) Health {
 		return g.forcedForAll
 	case g.spec.NotInUse:
 		return NotInUse
+	case g.balancer != nil:
+		return g.balancer.health(c.target)
 	case g.spec.Type == TypeLambda:
 		return ChecksDisabled
 	case g.spec.Type == TypeInstance && !g.spec.VPC.instances[c.target.ID].running:

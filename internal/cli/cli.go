@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tgbroker/tgbroker/internal/buildinfo"
 )
 
 // Process is what a command needs from the operating system.
@@ -53,7 +55,7 @@ func newRoot(process Process, out *printer) *cobra.Command {
   export TGBROKER_BROKER=broker.example:8443 TGBROKER_TOKEN_FILE=oncall.token
   broker register 222222222222/us-east-1/shop 10.50.0.7:8080
   broker list 222222222222/us-east-1/shop`,
-		Version:       currentVersion(),
+		Version:       buildinfo.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	})
@@ -66,7 +68,7 @@ func newRoot(process Process, out *printer) *cobra.Command {
 	c.addFlags(root)
 
 	addGroup(root, "Client commands:",
-		newRegister(c), newDeregister(c), newRestore(c), newList(c), newGroups(c), newWhoAmI(c))
+		newRegister(c), newDeregister(c), newRestore(c), newList(c), newWatch(c), newClaims(c), newGroups(c), newWhoAmI(c))
 	addGroup(root, "Server commands:", newDev(process), newServe(process), newValidate(out), newToken(out))
 	root.AddCommand(newVersion(out), newCompletion())
 	return root

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/tgbroker/tgbroker/internal/buildinfo"
+
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
@@ -113,11 +115,9 @@ func TestTokenNewPrintsTheTokenAloneAndAnEntryToPaste(t *testing.T) {
 	}
 }
 
-func TestVersionPrefersTheLinkersValue(t *testing.T) {
-	Version = "v1.2.3"
-	t.Cleanup(func() { Version = "" })
+func TestVersion(t *testing.T) {
 	for _, arg := range []string{"version", "--version"} {
-		environment{}.run(t, arg).want(t, ending{stdout: "broker v1.2.3\n"})
+		environment{}.run(t, arg).want(t, ending{stdout: "broker " + buildinfo.Version() + "\n"})
 	}
 }
 

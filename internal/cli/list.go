@@ -77,8 +77,12 @@ func claimState(claim *tgbrokerv1.Claim) string {
 		state = "evicted"
 	case claim.GetReleasing():
 		state = "releasing"
+	case claim.GetLapsed():
+		state = "lapsed"
 	case claim.GetPending():
 		state = "pending"
+	case claim.GetExpireTime() != nil:
+		state = "leased"
 	}
 	if claim.GetUnauthorized() {
 		state += ",unauthorized"

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tgbroker/tgbroker/internal/app"
+	"github.com/tgbroker/tgbroker/internal/buildinfo"
 )
 
 func newServe(process Process) *cobra.Command {
@@ -31,7 +32,7 @@ gracefully, and a second one stops it at once.`,
 				ConfigPath: configPath,
 				Log:        logs.logger(process.Stderr),
 				Stdout:     process.Stdout,
-				Version:    currentVersion(),
+				Version:    buildinfo.Version(),
 				Reload:     reload,
 			})
 		},
@@ -42,7 +43,7 @@ gracefully, and a second one stops it at once.`,
 }
 
 func newDev(process Process) *cobra.Command {
-	options := app.DevOptions{Stdout: process.Stdout, Version: currentVersion(), Program: process.Args[0]}
+	options := app.DevOptions{Stdout: process.Stdout, Version: buildinfo.Version(), Program: process.Args[0]}
 	logs := logSettings{level: "warn", format: logText}
 	cmd := &cobra.Command{
 		Use:   "dev",

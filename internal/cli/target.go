@@ -10,6 +10,17 @@ import (
 	tgbrokerv1 "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
 )
 
+func parseTargets(args []string) (targets []*tgbrokerv1.Target, err error) {
+	for _, arg := range args {
+		target, err := parseTarget(arg)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		targets = append(targets, &tgbrokerv1.Target{Id: string(target.ID), Port: int32(target.Port)})
+	}
+	return targets, nil
+}
+
 // parseTarget reads ID[:PORT]. Whatever is a whole id has no port, which settles
 // both a bare IPv6 address and a Lambda ARN that ends in a version.
 func parseTarget(arg string) (model.Target, error) {

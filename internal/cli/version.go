@@ -2,25 +2,11 @@ package cli
 
 import (
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tgbroker/tgbroker/internal/buildinfo"
 )
-
-// Version is set by a release build:
-//
-//	go build -ldflags "-X github.com/tgbroker/tgbroker/internal/cli.Version=v1.2.3"
-var Version string
-
-func currentVersion() string {
-	if Version != "" {
-		return Version
-	}
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		return build.Main.Version
-	}
-	return "(devel)"
-}
 
 type versionReport struct {
 	Version  string `json:"version"`
@@ -36,7 +22,7 @@ func newVersion(out *printer) *cobra.Command {
 		Args:              wantArgs(),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
-			v := versionReport{Version: currentVersion(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+			v := versionReport{Version: buildinfo.Version(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 			return report(out, v, "broker "+v.Version)
 		},
 	}

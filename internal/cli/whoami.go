@@ -68,6 +68,9 @@ func grantTable(grant *tgbrokerv1.Grant) table {
 	rows.addField("  CIDRs", grant.GetCidrs()...)
 	rows.addField("  Target ids", grant.GetTargetIds()...)
 	rows.addField("  Ports", grant.GetPorts()...)
+	if grant.GetMaxTtl() != nil {
+		rows.addField("  Leases", "only leases, of at most "+grant.GetMaxTtl().AsDuration().String())
+	}
 	if grant.GetRequireSourceAddress() {
 		rows.addField("  Source", "only the address that the call comes from")
 	}

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	tgbrokerv1 "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
 )
@@ -35,12 +37,9 @@ func newWrite(c *client, cmd *cobra.Command, send sendWrite) *cobra.Command {
 	cmd.ValidArgsFunction = c.completeGroup
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		w.group = args[0]
-		for _, arg := range args[1:] {
-			target, err := parseTarget(arg)
-			if err != nil {
-				return usageError{err}
-			}
-			w.targets = append(w.targets, &tgbrokerv1.Target{Id: string(target.ID), Port: int32(target.Port)})
+		var err error
+		if w.targets, err = parseTargets(args[1:]); err != nil {
+			return err
 		}
 		return c.call(cmd.Context(), func(ctx context.Context, broker tgbrokerv1.BrokerServiceClient) error {
 			response, err := send(ctx, broker, w)
@@ -69,20 +68,28 @@ func newWrite(c *client, cmd *cobra.Command, send sendWrite) *cobra.Command {
 
 func newRegister(c *client) *cobra.Command {
 	var zone, quicServerID string
+	var ttl *durationpb.Duration
 	cmd := newWrite(c, &cobra.Command{
 		Use:   "register",
 		Short: "Claim targets and register them in a group",
 		Long:  "Claim targets and register them. A target stays registered while anyone claims it.",
 		Example: `  broker register 222222222222/us-east-1/shop 10.50.0.7 10.50.0.8:9000
+  broker register 222222222222/us-east-1/shop 10.50.0.9 --ttl 1h --note 'load test'
   broker register 222222222222/us-east-1/shop-v6 '[2001:db8::7]:8080' --dry-run`,
 	}, func(ctx context.Context, broker tgbrokerv1.BrokerServiceClient, w write) (writeResponse, error) {
 		for _, target := range w.targets {
 			target.AvailabilityZone, target.QuicServerId = zone, quicServerID
 		}
 		return broker.Register(ctx, &tgbrokerv1.RegisterRequest{
-			TargetGroup: w.group, Targets: w.targets, Instance: w.instance, Note: w.note, ValidateOnly: w.dryRun,
+			TargetGroup: w.group, Targets: w.targets, Instance: w.instance, Note: w.note, ValidateOnly: w.dryRun, Ttl: ttl,
 		})
 	})
+	cmd.Flags().Func("ttl", "make a lease of this `DURATION`, 5s to 24h; running the command again renews it", func(text string) error {
+		d, err := time.ParseDuration(text)
+		ttl = durationpb.New(d)
+		return err
+	})
+	completeFlag(cmd, "ttl", "60s", "10m", "1h")
 	cmd.Flags().StringVar(&zone, "zone", "", "availability `ZONE`, or all; by default the broker chooses")
 	cmd.Flags().StringVar(&quicServerID, "quic-server-id", "", "server `ID` for a QUIC group: 0x and 16 hex digits")
 	completeFlag(cmd, "zone", "all")

@@ -6,6 +6,7 @@ package elb
 import (
 	"context"
 	"log/slog"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -21,7 +22,7 @@ import (
 // Sessions supplies credentials.
 type Sessions interface {
 	Session(ctx context.Context, lane model.Lane) (assume.Session, error)
-	Invalidate(lane model.Lane, refused assume.Session)
+	Invalidate(lane model.Lane, refused assume.Session, expired bool)
 }
 
 // Client serves every account and region. It is safe for concurrent use.
@@ -85,7 +86,7 @@ func (cl *Client) do(ctx context.Context, c call, send func(context.Context, cal
 		return reply.RequestID, nil
 	}
 	if reply.Class == awscall.BadCredentials {
-		cl.sessions.Invalidate(c.lane, c.session)
+		cl.sessions.Invalidate(c.lane, c.session, strings.HasPrefix(reply.Code, "ExpiredToken"))
 	}
 	if ctx.Err() == nil {
 		cl.log.Warn("AWS call failed", "action", c.action, "account", c.lane.Account, "region", c.lane.Region,

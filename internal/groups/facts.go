@@ -37,6 +37,9 @@ func (d *Directory) remembered(ref model.GroupRef) (model.Group, bool) {
 }
 
 func (d *Directory) remember(group model.Group, at time.Time) {
+	if named, ok := d.facts.Peek(group.ARN.WithoutID()); ok && named.value.ARN != group.ARN && named.at.Before(at) {
+		d.forget(named.value.ARN) // Two groups never share a name.
+	}
 	d.facts.Add(group.ARN, dated[model.Group]{group, at})
 	d.facts.Add(group.ARN.WithoutID(), dated[model.Group]{group, at})
 }

@@ -2,14 +2,13 @@ package groups
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/tgbroker/tgbroker/internal/lane"
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
-const absenceCheckTimeout = 5 * time.Second
+const presenceCheckTimeout = 5 * time.Second
 
 // Send makes one write, for a lane that has paid its token.
 func (d *Directory) Send(ctx context.Context, group model.Group, kind model.WriteKind, batch []model.TargetSpec) (lane.Receipt, error) {
@@ -27,10 +26,13 @@ func (d *Directory) Send(ctx context.Context, group model.Group, kind model.Writ
 	if failure.Kind == model.GroupGone {
 		d.forget(group.ARN)
 	}
+	if failure.Kind == model.GroupFull && len(batch) > 1 {
+		failure.Present, _ = d.present(ctx, group.ARN, batch, time.Second) // Without a read, none is known to be.
+	}
 	if kind == model.Remove && failure.Kind == model.BadTarget {
 		// AWS can refuse to remove a target that is gone already, such as a
 		// terminated instance. That is what the caller wanted, if a read agrees.
-		if d.allAbsent(ctx, group.ARN, batch) {
+		if present, err := d.present(ctx, group.ARN, batch, 0); err == nil && len(present) == 0 {
 			return lane.Receipt{Sent: sent, AWSRequestID: failure.Err.AWSRequestID}, nil
 		}
 		failure.Offenders = nil // So each is tried alone, and gets that check, before it fails.
@@ -38,9 +40,15 @@ func (d *Directory) Send(ctx context.Context, group model.Group, kind model.Writ
 	return lane.Receipt{}, &failure
 }
 
-func (d *Directory) allAbsent(ctx context.Context, group model.GroupRef, batch []model.TargetSpec) bool {
-	ctx, cancel := context.WithTimeout(ctx, absenceCheckTimeout)
+// present returns those of the batch that the group has.
+func (d *Directory) present(ctx context.Context, group model.GroupRef, batch []model.TargetSpec, maxAge time.Duration) (present []model.Target, err error) {
+	ctx, cancel := context.WithTimeout(ctx, presenceCheckTimeout)
 	defer cancel()
-	view, err := d.Health(ctx, group, 0)
-	return err == nil && !slices.ContainsFunc(batch, func(t model.TargetSpec) bool { return view.Has(t.Target) })
+	view, err := d.Health(ctx, group, maxAge)
+	for _, spec := range batch {
+		if view.Has(spec.Target) {
+			present = append(present, spec.Target)
+		}
+	}
+	return present, err
 }

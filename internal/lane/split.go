@@ -45,6 +45,9 @@ func (l *lane) requeue(ln *line, batch []*item, failure *model.Failure, now time
 	case model.BadTarget, model.WrongZone:
 		failed, parts = splitRefused(batch, failure)
 	case model.GroupFull:
+		for _, it := range batch {
+			it.Present = it.Present || slices.Contains(failure.Present, it.Spec.Target)
+		}
 		failed, parts = l.splitOverQuota(ln.group, batch)
 	default:
 		var again []*item

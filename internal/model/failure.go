@@ -43,6 +43,8 @@ type Failure struct {
 	Unanswered bool
 	// Offenders are the targets of the call that AWS named. There may be others.
 	Offenders []TargetID
+	// Present are the targets of a GroupFull call that a read shows to need no room.
+	Present []Target
 	// Locality is what a refusal over zones said about the offender.
 	Locality Locality
 }

@@ -52,8 +52,10 @@ type question struct {
 	ttl     time.Duration
 	// afresh asks AWS whether the group still exists.
 	afresh bool
-	// ifDeleted, if set, stands in for a group that AWS no longer has.
-	ifDeleted *model.Group
+	// stored, if set, stands in for a group that AWS no longer has. With
+	// trustStored, AWS is not asked unless a grant rests on tags.
+	stored      *model.Group
+	trustStored bool
 }
 
 // leave is a question answered with yes.
@@ -68,14 +70,19 @@ func (a *Access) decide(ctx context.Context, q question) (leave, error) {
 	if _, err := scope.Check(q.targets); err != nil {
 		return leave{}, err
 	}
+	if q.trustStored {
+		if grants, err := scope.On(q.stored.ARN, nil).Check(withPorts(*q.stored, q.targets)); err == nil {
+			return leave{group: *q.stored, grants: grants}, nil
+		}
+	}
 	var resolved []model.Target
 	group, tags, err := a.lookUp(ctx, q.group, q.afresh, func(group model.Group) bool {
 		resolved = withPorts(group, q.targets)
 		return scope.NeedsTags(group.ARN, resolved)
 	})
 	switch {
-	case model.IsGroupGone(err) && q.ifDeleted != nil:
-		group, resolved = *q.ifDeleted, withPorts(*q.ifDeleted, q.targets)
+	case model.IsGroupGone(err) && q.stored != nil:
+		group, resolved = *q.stored, withPorts(*q.stored, q.targets)
 	case model.IsGroupGone(err):
 		// Only a caller who could have used the group may learn that it is missing.
 		if _, denied := scope.On(q.group, nil).Check(q.targets); denied != nil {

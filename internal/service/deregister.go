@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/tgbroker/tgbroker/internal/model"
@@ -18,7 +19,7 @@ func (s *Service) Deregister(ctx context.Context, call Call, w Write, keep bool)
 	sh := newSheet(call, w)
 	holder := call.Caller.Holder(w.Instance)
 	// A name also means the deleted groups that had it, or their claims could never be released by name.
-	known := s.claims.Known(w.Group)
+	known := s.known(w.Group)
 	for _, group := range known {
 		own := map[int]model.TargetSpec{}
 		for i := range w.Targets {
@@ -27,13 +28,17 @@ func (s *Service) Deregister(ctx context.Context, call Call, w Write, keep bool)
 			}
 		}
 		if len(own) > 0 {
+			results := release(ctx, sh.request(group, own))
+			if s.directory.Deleted(group.ARN) { // Its successor's answer counts.
+				maps.DeleteFunc(own, func(i int, _ model.TargetSpec) bool { return sh.results[i].Outcome != "" })
+			}
 			sh.group = group.ARN
-			sh.enter(own, release(ctx, sh.request(group, own)))
+			sh.enter(own, results)
 		}
 	}
 	for _, group := range known {
 		if len(sh.open()) > 0 {
-			sh.failOnOtherPorts(group, sh.open(), portsOf(recordsWhere(s.claims.Records(group.ARN), func(r model.Record) bool { return targets.Holds(r, holder) })))
+			sh.failOnOtherPorts(group, sh.open(), "you hold it", portsOf(recordsWhere(s.claims.Records(group.ARN), func(r model.Record) bool { return targets.Holds(r, holder) })))
 		}
 	}
 	if open := sh.open(); len(open) > 0 {
@@ -82,6 +87,6 @@ func (s *Service) explainUnheld(ctx context.Context, sh *sheet, open []int) (sta
 			sh.results[i], absent = model.Result{Target: spec, Outcome: model.NotRegistered}, append(absent, i)
 		}
 	}
-	sh.failOnOtherPorts(group, absent, portsOf(registered(view)))
+	sh.failOnOtherPorts(group, absent, "it is registered", portsOf(registered(view)))
 	return false, nil
 }

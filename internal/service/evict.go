@@ -17,8 +17,13 @@ func (s *Service) Evict(ctx context.Context, call Call, w Write, keep bool) (Rep
 	}
 	return s.write(call, w, func(sh *sheet) error {
 		q := sh.question(policy.Evict)
-		if known := s.claims.Known(w.Group); len(known) > 0 {
-			q.ifDeleted = &known[0] // Else nobody could clear the claims of a deleted group.
+		// In a stale group, a removal would succeed and leave the target in the new one.
+		q.afresh = q.afresh || w.Group.ByName()
+		if known := s.known(w.Group); len(known) > 0 {
+			q.stored = &known[len(known)-1] // Else nobody could clear the claims of a deleted group.
+			q.trustStored = keep && len(known) == 1 && !slices.ContainsFunc(withPorts(*q.stored, q.targets), func(t model.Target) bool {
+				return s.claims.Record(q.stored.ARN, t).Empty()
+			})
 		}
 		l, err := s.access.decide(ctx, q)
 		if err != nil {
@@ -63,7 +68,7 @@ func (s *Service) findUnclaimed(ctx context.Context, sh *sheet, group model.Grou
 	var absent []int
 	for _, i := range unclaimed {
 		spec := sh.resolved(group, i)
-		if !view.Has(spec.Target) {
+		if !view.Has(spec.Target) && !view.ReadHad(spec.Target) {
 			sh.results[i], absent = model.Result{Target: spec, Outcome: model.NotRegistered}, append(absent, i)
 			continue
 		}
@@ -72,7 +77,7 @@ func (s *Service) findUnclaimed(ctx context.Context, sh *sheet, group model.Grou
 		}
 		specs[i] = spec
 	}
-	sh.failOnOtherPorts(group, absent, portsOf(registered(view)))
+	sh.failOnOtherPorts(group, absent, "it is registered", portsOf(registered(view)))
 	return nil
 }
 
@@ -92,7 +97,7 @@ func (s *Service) Restore(ctx context.Context, call Call, w Write) (Reply, error
 				unclaimed = append(unclaimed, i)
 			}
 		}
-		sh.failOnOtherPorts(l.group, unclaimed, portsOf(recordsWhere(s.claims.Records(l.group.ARN), func(r model.Record) bool {
+		sh.failOnOtherPorts(l.group, unclaimed, "it is evicted", portsOf(recordsWhere(s.claims.Records(l.group.ARN), func(r model.Record) bool {
 			return slices.ContainsFunc(r.Claims, model.Claim.Evicted)
 		})))
 		sh.enter(specs, s.claims.Restore(ctx, sh.request(l.group, specs)))

@@ -13,11 +13,11 @@ import (
 
 // failOnOtherPorts fails each of these targets whose port was left out although
 // its id is there on others. AWS would answer with success, and remove nothing.
-func (s *sheet) failOnOtherPorts(group model.Group, indexes []int, ports map[model.TargetID][]model.Port) {
+func (s *sheet) failOnOtherPorts(group model.Group, indexes []int, how string, ports map[model.TargetID][]model.Port) {
 	for _, i := range indexes {
 		if asked := s.Targets[i]; asked.Port == 0 && len(ports[asked.ID]) > 0 {
 			s.results[i] = model.FailedResult(s.resolved(group, i), model.Errorf(model.InvalidRequest,
-				"port was left out, which means the group's port %d, but %s is there only on port %s: name the port", group.Port, asked.ID, portList(ports[asked.ID])))
+				"the port of %s was left out, which means the group's port %d, but %s only on port %s: name the port", asked.ID, group.Port, how, portList(ports[asked.ID])))
 		}
 	}
 }

@@ -45,3 +45,16 @@ func twiceIfStale[T any](ref model.GroupRef, attempt func() (result T, stale boo
 	}
 	return result, err
 }
+
+// known returns the groups with records that the reference can mean, the deleted ones first.
+func (s *Service) known(ref model.GroupRef) []model.Group {
+	var deleted, current []model.Group
+	for _, group := range s.claims.Known(ref) {
+		if s.directory.Deleted(group.ARN) {
+			deleted = append(deleted, group)
+		} else {
+			current = append(current, group)
+		}
+	}
+	return append(deleted, current...)
+}

@@ -201,7 +201,7 @@ var ownNotes = map[audit.Action]string{
 	audit.Repair: "a claimed target was missing from AWS",
 	audit.Resume: "an earlier request was left unfinished",
 	audit.Expire: "a lease lapsed",
-	audit.Purge:  "an unanswered registration landed after its target was released",
+	audit.Purge:  "a released target showed in AWS while an unanswered registration could still land",
 }
 
 // apply begins and commits an edit.

@@ -23,11 +23,11 @@ func evict(d *draft, w *waiter) {
 	if len(d.Claims) == 0 && !d.Placed {
 		d.Accepted = w.target.Placement
 	}
-	// A registration in flight may place the target before the removal is refused.
-	placed := d.Placed || d.write != nil
+	placed, additions := d.Placed, d.additions
 	d.Placed, w.evicting = true, true
 	w.undo = func(d *draft) {
-		d.Placed = placed
+		// A registration in flight may have placed the target before the removal was refused.
+		d.Placed = placed || d.additions != additions
 		d.setEvictions(marked)
 	}
 	d.await(w, model.Remove)

@@ -125,7 +125,7 @@ func (m *Manager) Renew(arn model.GroupRef, own []model.Record) {
 			claim := &record.Claims[0]
 			if _, still := g.renewed[claim.Holder()][record.Target]; still {
 				g.renewed[claim.Holder()][record.Target] = now
-				revived = revived || claim.Lease.Lapsed
+				revived = revived || claim.Lease.Silent
 				claim.Lease = g.clock.lease(*claim, now, now)
 			}
 		}

@@ -121,6 +121,8 @@ type entry struct {
 	// waiters are the requests that await that write.
 	waiters   []*waiter
 	changedAt time.Time
+	// additions counts the registrations that AWS has accepted.
+	additions int
 	// failures counts failed writes in a row; the next waits until retryAt.
 	failures int
 	retryAt  time.Time

@@ -3,6 +3,7 @@ package targets
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/tgbroker/tgbroker/internal/model"
 )
@@ -32,14 +33,16 @@ func register(d *draft, w *waiter) {
 		d.fail(w, evictedError(d.Target, *claim))
 		return
 	}
-	isNew, asked := claim == nil, d.Asked
+	// Another's placement stands until AWS has accepted this one.
+	if !slices.ContainsFunc(d.Claims, model.Claim.Standing) {
+		d.Asked = w.target.Placement
+	}
+	isNew := claim == nil
 	if isNew {
 		d.Claims = append(d.Claims, model.Claim{Caller: req.Caller, Instance: req.Instance, State: model.ClaimPending, Created: d.now, Note: req.Note, TTL: req.TTL})
 	}
 	d.hearFrom(holder)
-	d.Asked = w.target.Placement
 	w.undo = func(d *draft) {
-		d.Asked = asked
 		if isNew {
 			d.dropClaimOf(holder)
 		}
@@ -50,5 +53,7 @@ func register(d *draft, w *waiter) {
 			d.hearFrom(holder)
 		}
 	}
-	d.await(w, model.Add)
+	if d.await(w, model.Add); d.write != d.before.write {
+		d.write.Spec = w.target
+	}
 }

@@ -28,8 +28,6 @@ func release(d *draft, w *waiter) {
 		return
 	}
 	claim.State = model.ClaimReleasing
-	// A pending claim's registration may have landed, or be about to.
-	d.Placed = d.Placed || was.Standing()
 	switch {
 	case d.Live():
 		d.dropClaimOf(holder)

@@ -55,7 +55,8 @@ func (d *draft) settle(r lane.Result) {
 		d.Placed = r.Kind == model.Add
 	}
 	if done && r.Kind == model.Add {
-		d.Accepted = r.Placement
+		d.Asked, d.Accepted = r.Spec.Placement, r.Placement
+		d.additions++
 	}
 	if !d.awaits(r) {
 		return
@@ -111,10 +112,11 @@ func (d *draft) addFailed(err *model.Error, inDoubt bool) {
 // removeFailed takes back a removal that was refused, so that it cannot strike
 // by surprise when someone mends the cause. One that met an outage stays owed.
 func (d *draft) removeFailed(err *model.Error) {
-	if err.Reason.Retryable() {
-		err = err.Adding(". The removal is recorded, and the broker keeps trying")
-	} else {
+	if !err.Reason.Retryable() {
 		d.undo()
+	}
+	if owed(d.Record) == finishRemove {
+		err = err.Adding(". The removal is recorded, and the broker keeps trying")
 	}
 	d.conclude(model.FailedResult(model.TargetSpec{}, err))
 }

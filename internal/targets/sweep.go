@@ -36,18 +36,12 @@ func (m *Manager) sweep(ctx context.Context, g *group) {
 		})
 	}
 	steps := map[model.Target]step{}
-	var targets []model.Target
 	for _, e := range entries {
 		if s := next(e); s != rest && (s != repair || m.mayRepair(g, e.Record, covers)) {
-			steps[e.Target], targets = s, append(targets, e.Target)
+			steps[e.Target] = s
 		}
 	}
-	m.carryOut(ctx, g, targets, func(d *draft) step {
-		if s := next(&d.entry); s == steps[d.Target] {
-			return s
-		}
-		return rest // A request got there first.
-	})
+	m.carryOut(ctx, g, steps, next)
 	m.report(g, findings{unauthorized: countUnauthorized(entries, covers), lapsedHealthy: lapses.lapsedHealthy})
 }
 
@@ -59,7 +53,7 @@ func (m *Manager) mayRepair(g *group, record model.Record, covers Coverage) bool
 		}
 		covered, err := covers(record.Target, claim)
 		if !covered {
-			m.deps.Log.Warn("not putting back a missing target, as no grant is known to cover its claim",
+			m.deps.Log.Warn("not registering a missing target, as no grant is known to cover its claim",
 				"group", g.ARN.String(), "target", record.Target.String(), "principal", claim.Caller.Principal, "error", err)
 		}
 		return covered

@@ -2,6 +2,7 @@ package targets
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -34,7 +35,7 @@ func (m *Manager) tend(ctx context.Context, g *group, lastSweep time.Time) {
 			return
 		}
 		a := g.agenda(m.settings.Load().ResyncInterval, lastSweep)
-		m.carryOut(ctx, g, a.due, func(d *draft) step { return owed(d.Record) })
+		m.resume(ctx, g, a.due)
 		untilSweep := time.Until(lastSweep.Add(time.Duration(float64(a.sweepEvery) * pace)))
 		if untilSweep <= 0 {
 			lastSweep = time.Now()
@@ -44,10 +45,25 @@ func (m *Manager) tend(ctx context.Context, g *group, lastSweep time.Time) {
 	}
 }
 
+// resume takes the owed steps. An owed registration is held to the same rule as a repair.
+func (m *Manager) resume(ctx context.Context, g *group, due []*entry) {
+	if len(due) == 0 {
+		return
+	}
+	covers := m.deps.Authorizer.Coverage(ctx, g.ARN)
+	steps := map[model.Target]step{}
+	for _, e := range due {
+		if s := owed(e.Record); s != finishAdd || m.mayRepair(g, e.Record, covers) {
+			steps[e.Target] = s
+		}
+	}
+	m.carryOut(ctx, g, steps, func(e *entry) step { return owed(e.Record) })
+}
+
 // agenda is what a group's tender has to do.
 type agenda struct {
 	// due are the targets whose owed step is to be taken now.
-	due []model.Target
+	due []*entry
 	// lookAt is when the next retry falls due or the next lease lapses.
 	lookAt     time.Time
 	sweepEvery time.Duration
@@ -80,7 +96,7 @@ func (g *group) agenda(resync time.Duration, lastSweep time.Time) agenda {
 		if retryAt := earlier(e.retryAt, e.changedAt.Add(resync)); retryAt.After(now) {
 			a.lookAt = earlier(a.lookAt, retryAt)
 		} else {
-			a.due = append(a.due, e.Target)
+			a.due = append(a.due, e)
 		}
 	}
 	g.lookAt = a.lookAt
@@ -94,19 +110,20 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// carryOut takes the step that decide gives for each target that is still idle.
-func (m *Manager) carryOut(ctx context.Context, tended *group, targets []model.Target, decide func(*draft) step) {
-	if len(targets) == 0 {
+// carryOut takes each of the steps that decide still gives for its target.
+func (m *Manager) carryOut(ctx context.Context, tended *group, steps map[model.Target]step, decide func(*entry) step) {
+	if len(steps) == 0 {
 		return
 	}
 	g := m.hold(tended.Group)
 	defer m.release(g)
-	slices.SortFunc(targets, model.Target.Compare)
 	_ = m.apply(ctx, g, edit{ // After a failure the records still show what is to be done.
-		targets: targets,
+		targets: slices.SortedFunc(maps.Keys(steps), model.Target.Compare),
 		change: func(_ int, d *draft) {
-			if d.write == nil {
-				d.take(decide(d))
+			if d.write == nil && decide(&d.entry) == steps[d.Target] {
+				d.take(steps[d.Target])
+			} else {
+				g.poke() // A request got there first, and may have left something else to do.
 			}
 		},
 		unsaved: func(_ int, d *draft, _ error) {
@@ -140,7 +157,6 @@ func (d *draft) take(s step) {
 	case endDoubt:
 		d.DoubtUntil = time.Time{}
 	case expire:
-		d.Placed = true
 		d.releaseLapsed()
 		d.send(model.Remove, caller, audit.Expire)
 	case dropLapsed:

@@ -1,10 +1,13 @@
 package blackbox
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/tgbroker/tgbroker/internal/awssim"
+	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
 	"github.com/tgbroker/tgbroker/test/rig"
 )
 
@@ -140,5 +143,59 @@ func TestAGracefulStopDoesNotWaitForEver(t *testing.T) {
 		rig.Pass(time.Second)
 		rig.AtMost(w.T, "the stop", rig.Timed(w.Stop), 17*time.Second)
 		reply().WantError("OUTCOME_UNKNOWN")
+	})
+}
+
+func TestRefusedCallsNeverComeToRemoveAHandAddedTarget(t *testing.T) {
+	for _, evict := range []bool{false, true} {
+		rig.Run(t, func(w *rig.World) {
+			w.Web.Add(awssim.Target{ID: "10.0.1.5"})
+			w.ShopRole.SetPolicy(awssim.AllowAll().Without(awssim.RegisterTargets, awssim.DeregisterTargets))
+			w.Sim.Inject(awssim.Fault{Match: registrations, Latency: 2 * time.Second})
+			w.Start(rig.Config{})
+			operator := w.Operator()
+			operator.Within(time.Second).Register(w.Web.ARN(), "10.0.1.5").WantError("ELB_UNREACHABLE")
+			remove := operator.Deregister
+			if evict {
+				remove = operator.Evict
+			}
+			remove(w.Web.ARN(), "10.0.1.5").WantError("ROLE_PERMISSION_DENIED")
+			rig.Pass(time.Minute)
+			w.ShopRole.SetPolicy(nil)
+			rig.Pass(10 * time.Minute)
+			rig.Equal(w.T, "unmanaged", operator.List(w.Web.ARN())["10.0.1.5:80"].GetUnmanaged(), true)
+		})
+	}
+}
+
+func TestABadZoneCutShortDoesNotSpoilAnEarlierClaimsRepair(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{})
+		w.Pod("a").Register(w.Web.ARN(), "10.0.1.5").Want("REGISTERED")
+		w.Sim.Inject(awssim.Fault{Match: registrations, Effect: awssim.Drop, Times: 1})
+		w.Pod("b").RegisterTargets(w.Web.ARN(), &pb.Target{Id: "10.0.1.5", AvailabilityZone: "all"}).WantError("TARGET_REFUSED")
+		w.Pod("b").Deregister(w.Web.ARN(), "10.0.1.5").Want("STILL_CLAIMED")
+		w.Web.Remove(awssim.Target{ID: "10.0.1.5"})
+		rig.Pass(2 * time.Minute)
+		rig.Holds(w.T, w.Web, "10.0.1.5:80")
+	})
+}
+
+func TestNothingIsAcknowledgedThatTheStoreDidNotCommit(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{})
+		pod, path := w.Pod("a"), filepath.Join(w.Dir, "broker.db")
+		pod.Register(w.Web.ARN(), "10.0.1.5").Want("REGISTERED")
+		w.Sim.Inject(awssim.Fault{Match: registrations, Latency: 2 * time.Second})
+		accepted := rig.Background(func() rig.Reply { return pod.Register(w.Web.ARN(), "10.0.1.6") })
+		rig.Pass(time.Second)
+		rig.Must(w.T, os.Rename(path, path+".away"))
+		accepted().WantError("STORE_UNAVAILABLE", "may have taken effect")
+		pod.Register(w.Web.ARN(), "10.0.1.7").WantError("STORE_UNAVAILABLE")
+		pod.Deregister(w.Web.ARN(), "10.0.1.5").WantError("STORE_UNAVAILABLE")
+		rig.Must(w.T, os.Rename(path+".away", path))
+		rig.Pass(time.Minute)
+		rig.Holds(w.T, w.Web, "10.0.1.5:80", "10.0.1.6:80")
+		rig.Equal(w.T, "held claims", w.Metric("tgbroker_claims", `state="held"`), 2)
 	})
 }

@@ -137,3 +137,19 @@ func TestUnquotedIDsWildcardAccountsOtherRegionsAndPartitions(t *testing.T) {
 		rig.Holds(w.T, china, "10.0.1.5:80")
 	})
 }
+
+func TestARegionThatTakesNoSessionDoesNotCostTheOthersTheirs(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Sim.Inject(awssim.Fault{Match: awssim.Filter{Region: "me-south-1"}, Refuse: awssim.Refusal{Status: 403, Code: awssim.InvalidClientTokenID}})
+		w.Start(rig.Config{})
+		pod, disabled := w.Pod("a"), rig.Shop+"/me-south-1/shop-web"
+		for range 20 {
+			pod.TryList(disabled).WantError("BROKER_CREDENTIALS_MISSING", "enabled this region")
+		}
+		rig.Equal(w.T, "AssumeRole calls", w.Count(awssim.AssumeRole), 2)
+		rig.Pass(time.Minute)
+		w.Sim.Inject(awssim.Fault{Match: allOfSTS, Effect: awssim.Drop})
+		pod.TryList(disabled).WantError("STS_UNREACHABLE")
+		pod.Register(w.Web.ARN(), "10.0.1.5").Want("REGISTERED")
+	})
+}

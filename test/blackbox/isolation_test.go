@@ -75,6 +75,8 @@ func TestAFullGroupTakesWhatFitsAndMakesRoomFirst(t *testing.T) {
 		pod := w.Pod("a")
 		reply := pod.Register(w.Web.ARN(), rig.IPs(0, 5)...).Want("REGISTERED", "REGISTERED", "REGISTERED", "TARGET_QUOTA_EXCEEDED", "TARGET_QUOTA_EXCEEDED")
 		reply.Failure(4).WantError("TARGET_QUOTA_EXCEEDED", "full")
+		pod.Abandon(w.Web.ARN(), rig.IP(2)).Want("KEPT")
+		pod.Register(w.Web.ARN(), rig.IP(8), rig.IP(2)).Want("TARGET_QUOTA_EXCEEDED", "REGISTERED")
 
 		w.Sim.Inject(awssim.Fault{Match: registrations, Latency: time.Second, Times: 1})
 		busy := rig.Background(func() rig.Reply { return pod.Register(w.Web.ARN(), rig.IP(1)) })

@@ -185,3 +185,32 @@ func TestDryRunsChangeNothingAndSayWhatTheyCannotProve(t *testing.T) {
 		dry.Register(w.Web.ARN(), "10.0.1.6").WantError("TARGET_GROUP_NOT_FOUND")
 	})
 }
+
+func TestEvictRemovesWhatIsThereNow(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{})
+		operator := w.Operator()
+		w.Pod("a").Register(rig.Name(w.Web), "10.0.1.5").Want("REGISTERED")
+		successor := w.Web.Recreate()
+		for range 2 {
+			successor.Add(awssim.Target{ID: "10.0.1.5"})
+			rig.Pass(time.Second)
+			operator.Evict(rig.Name(successor), "10.0.1.5").Want("DEREGISTERED")
+			rig.Holds(w.T, successor)
+		}
+		w.Pod("a").Register(rig.Name(successor), "10.0.1.5").Want("REGISTERED")
+		operator.Register(rig.Name(successor), "10.0.1.5").Want("REGISTERED")
+		w.Pod("a").Deregister(rig.Name(successor), "10.0.1.5").Want("STILL_CLAIMED")
+	})
+}
+
+func TestClaimsInAnAccountThatIsGoneCanBeCleared(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{})
+		w.Pod("a").Register(w.Web.ARN(), "10.0.1.5").Want("REGISTERED")
+		w.Stop()
+		w.Start(rig.Config{Accounts: "\n  - {id: " + rig.Home + ", useBrokerIdentity: true}"})
+		w.Operator().Forget(rig.Name(w.Web), "10.0.1.5").Want("KEPT")
+		rig.Equal(w.T, "claims", w.Metric("tgbroker_claims"), 0)
+	})
+}

@@ -155,3 +155,16 @@ func TestARevokedGrantKeepsItsClaimsUnhealed(t *testing.T) {
 		rig.Holds(w.T, w.Web, "10.0.1.6:80")
 	})
 }
+
+func TestARevokedCallersUnfinishedRegistrationIsNotFinished(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		outage := w.Sim.Inject(awssim.Fault{Match: registrations, Effect: awssim.Hang})
+		w.Start(rig.Config{})
+		w.Pod("a").Register(w.Web.ARN(), "10.0.1.5").WantError("ELB_UNREACHABLE")
+		w.Reload(rig.Config{Grants: rig.OperatorGrant})
+		rig.Pass(time.Minute)
+		outage.Remove()
+		rig.Pass(10 * time.Minute)
+		rig.Holds(w.T, w.Web)
+	})
+}

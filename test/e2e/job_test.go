@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -81,4 +82,41 @@ func TestDevsGrpcurlCommandsWorkWhenPasted(t *testing.T) {
 		}
 	}
 	rig.Contains(t, rig.Output(t, nil, "sh", "-ec", script), "OUTCOME_REGISTERED", "token:dev", "OUTCOME_DEREGISTERED")
+}
+
+func TestTwoPodsOfOneServiceAccountCannotReleaseEachOthersClaims(t *testing.T) {
+	site, k8s := startMoto(t), startCluster(t)
+	shop := enterMoto(t, site, rig.Shop, "us-east-1")
+	group := shop.addGroup("shop-web")
+	site.Start(rig.Config{Issuers: k8s.issuer()})
+	var sidecars []*rig.Process
+	var pods []*rig.Client
+	for i := range 2 {
+		token, health := k8s.podToken(fmt.Sprint("web-", i), "tgbroker"), rig.FreeAddr(t)
+		sidecar := rig.Spawn(t, nil, rig.Binary(t, "broker-sidecar"), "--broker", site.Addr, "--plaintext", "--token-file", rig.WriteFile(t, t.TempDir(), "token", token),
+			"--target-group", group, "--ip", rig.IP(i), "--health-listen", health, "--settle", "0s")
+		sidecar.Await("the pod is ready", func() bool { return rig.Succeeds("http://" + health + "/readyz") })
+		sidecars, pods = append(sidecars, sidecar), append(pods, rig.Connect(t, site.Addr, rig.Fixed(strings.TrimSpace(token))))
+	}
+	for i, pod := range pods {
+		pod.Deregister(group, rig.IP(1-i)).Want("STILL_CLAIMED")
+		pod.Abandon(group, rig.IP(1-i)).Want("STILL_CLAIMED")
+		_, held := pod.Renew(group)
+		rig.Equal(t, "what it renews", slices.Collect(maps.Keys(held)), []string{rig.IP(i) + ":8080"})
+	}
+	rig.Equal(t, "moto's targets", len(shop.targets(group)), 2)
+	rig.Equal(t, "the exit code", sidecars[0].Stop(), 0)
+	rig.Equal(t, "moto's targets", shop.targets(group), []string{rig.IP(1) + ":8080"})
+}
+
+func TestTheAPIServerAcceptsTheExampleAndItsPodAsRestricted(t *testing.T) {
+	k8s := startCluster(t)
+	k8s.kubectl("label", "namespace", "shop", "pod-security.kubernetes.io/warn=restricted")
+	rig.Contains(t, k8s.kubectl("apply", "--server-side", "--validate=strict", "--warnings-as-errors", "-f", rig.ProjectPath(t, "deploy/examples/web.yaml")), "deployment.apps/web")
+
+	// The sidecar takes the arguments as the kubelet would expand them.
+	args := k8s.kubectl("-n", "shop", "get", "deployment", "web", "-o", "jsonpath={.spec.template.spec.initContainers[0].args[*]}")
+	args = strings.Replace(args, "$(POD_IPS)", "10.0.1.5,2001:db8::5", 1) + " --broker=127.0.0.1:1 --health-listen=127.0.0.1:0"
+	sidecar := rig.Spawn(t, nil, rig.Binary(t, "broker-sidecar"), strings.Fields(args)...)
+	sidecar.Await("it runs", func() bool { return strings.Contains(sidecar.Stderr.String(), "cannot reach the broker") })
 }

@@ -12,7 +12,6 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -50,10 +49,7 @@ func hostAndPort(t *testing.T, addr string) (string, string) {
 func startMoto(t *testing.T) *rig.Site {
 	addr := rig.FreeAddr(t)
 	host, port := hostAndPort(t, addr)
-	rig.Spawn(t, nil, peer(t, "moto_server"), "-H", host, "-p", port).Await("moto answers", func() bool {
-		resp, err := http.Get("http://" + addr + "/moto-api/data.json")
-		return err == nil && resp.Body.Close() == nil
-	})
+	rig.Spawn(t, nil, peer(t, "moto_server"), "-H", host, "-p", port).Await("moto answers", func() bool { return rig.Succeeds("http://" + addr + "/moto-api/data.json") })
 	return rig.NewSite(t, "http://"+addr, awssim.Keys{AccessKeyID: "test", SecretAccessKey: "test"})
 }
 

@@ -54,13 +54,20 @@ func TestServeWithTheCLI(t *testing.T) {
 		{"register " + group + " 10.0.1.5 10.0.1.6:8080", "10.0.1.6:8080"},
 		{"deregister " + group + " 10.0.1.5 --evict", "DEREGISTERED"},
 		{"list " + group, "evicted"},
+		{"register " + group + " 10.0.1.6:8080 --ttl 1h", "REGISTERED"},
+		{"claims --target-id 10.0.1.6", "leased"},
 		{"restore " + group + " 10.0.1.5 -o json", "OUTCOME_REGISTERED"},
 	} {
 		rig.Contains(t, rig.Output(t, env, broker, strings.Fields(step.args)...), step.says)
 	}
+	watch := rig.Spawn(t, env, broker, "watch", group, "10.0.1.7", "--timeout", "20s")
+	watch.Await("the snapshot is printed", func() bool { return strings.Contains(watch.Stdout.String(), "TARGET") })
 	partly := rig.Spawn(t, env, broker, "register", group, "10.0.1.7", "8.8.8.8")
 	rig.Equal(t, "the exit code when one target fails", partly.Wait(), 1)
 	rig.Holds(t, aws.Web, "10.0.1.5:80", "10.0.1.6:8080", "10.0.1.7:80")
+
+	watch.Await("the change is printed", func() bool { return strings.Contains(watch.Stdout.String(), "10.0.1.7:80") })
+	rig.Equal(t, "the exit code of an interrupted watch", watch.Stop(), 0)
 
 	second := rig.Spawn(t, site.Env, broker, "serve", "--config", filepath.Join(site.Dir, "broker.yaml"))
 	rig.Equal(t, "a second broker's exit code", second.Wait(), 1)
@@ -69,5 +76,5 @@ func TestServeWithTheCLI(t *testing.T) {
 	site.Broker.Signal(syscall.SIGHUP)
 	site.Broker.Await("it has reloaded", func() bool { return strings.Contains(site.Broker.Stderr.String(), "reloaded") })
 	rig.Equal(t, "the exit code after SIGTERM", site.Broker.Stop(), 0)
-	rig.Equal(t, "audit lines on standard output", len(rig.Audit(t, site.Broker.Stdout.String())), 5)
+	rig.Equal(t, "audit lines on standard output", len(rig.Audit(t, site.Broker.Stdout.String())), 6)
 }

@@ -3,7 +3,6 @@ package process
 import (
 	"encoding/json"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -15,7 +14,7 @@ import (
 
 func projectFile(t *testing.T, path string) string {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "..", path))
+	text, err := os.ReadFile(rig.ProjectPath(t, path))
 	rig.Must(t, err)
 	return string(text)
 }

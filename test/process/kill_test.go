@@ -110,3 +110,25 @@ func TestSIGKILLLosesNoAcknowledgedChangeAndForgetsNoTarget(t *testing.T) {
 	}
 	t.Logf("seed %d: %d kills, %d acknowledged calls, %d writes to AWS", *killSeed, *kills, calls, aws.Writes())
 }
+
+func TestWritesInFlightAtASIGKILLAreSeenThrough(t *testing.T) {
+	t.Parallel()
+	aws := rig.NewAWS(awssim.Options{})
+	other := aws.AddGroups(rig.Shop, 1)[0]
+	site, config := aws.Site(t), rig.Config{Extra: "resyncInterval: 200ms"}
+	site.Start(config)
+	operator := site.Operator()
+	operator.Register(other.ARN(), "10.0.1.6").Want("REGISTERED")
+	late := aws.Sim.Inject(awssim.Fault{Match: awssim.Filter{Group: aws.Web, Writes: true}, Effect: awssim.ApplyLate, Times: 1})
+	lost := aws.Sim.Inject(awssim.Fault{Match: awssim.Filter{Group: other, Writes: true}, Effect: awssim.Hang, Times: 1})
+	go operator.Register(aws.Web.ARN(), "10.0.1.5")
+	go operator.Deregister(other.ARN(), "10.0.1.6")
+	site.Broker.Await("both writes are in flight", func() bool { return late.Hits()+lost.Hits() == 2 })
+	site.Broker.Kill()
+
+	site.Start(config)
+	site.Broker.Await("the removal is finished", func() bool { return len(other.Targets()) == 0 })
+	site.Operator().Deregister(aws.Web.ARN(), "10.0.1.5").Want("DEREGISTERED")
+	late.Release()
+	site.Broker.Await("the dead broker's registration is undone", func() bool { return len(aws.Web.Targets()) == 0 })
+}

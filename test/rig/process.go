@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,9 +33,16 @@ func Main(m *testing.M) {
 // Binary builds one of the project's commands, once, and returns its path.
 func Binary(t testing.TB, name string) string {
 	t.Helper()
+	return Program(t, "cmd/"+name)
+}
+
+// Program is like Binary, for the main package in any folder of the project.
+func Program(t testing.TB, dir string) string {
+	t.Helper()
+	name := filepath.Base(dir)
 	path := filepath.Join(binDir, name)
 	build, _ := builds.LoadOrStore(name, sync.OnceValue(func() error {
-		if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, "github.com/tgbroker/tgbroker/cmd/"+name).CombinedOutput(); err != nil {
+		if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, "github.com/tgbroker/tgbroker/"+dir).CombinedOutput(); err != nil {
 			return fmt.Errorf("building %s: %w\n%s", name, err, output)
 		}
 		return nil
@@ -150,4 +158,18 @@ func FreeAddr(t testing.TB) string {
 	Must(t, err)
 	defer listener.Close()
 	return listener.Addr().String()
+}
+
+// Succeeds reports whether a loopback URL answers 200.
+func Succeeds(url string) bool {
+	resp, err := http.Get(url)
+	return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
+}
+
+// ProjectPath returns the absolute path of a file of the project, for a test in test/*.
+func ProjectPath(t testing.TB, path string) string {
+	t.Helper()
+	absolute, err := filepath.Abs(filepath.Join("..", "..", path))
+	Must(t, err)
+	return absolute
 }

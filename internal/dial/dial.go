@@ -3,8 +3,6 @@ package dial
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -16,20 +14,17 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
-
-	"github.com/tgbroker/tgbroker/internal/model"
-	"github.com/tgbroker/tgbroker/internal/textfile"
 )
 
 const (
 	connectTimeout = 5 * time.Second
 	// headStart is how long an address has to itself before the next is tried too.
 	headStart = 500 * time.Millisecond
-	// A page of 1,000 targets with their claims can pass gRPC's default of 4 MiB.
-	maxResponseBytes = 256 << 20
 )
+
+// MaxResponseBytes is far above gRPC's default, which 1,000 targets with their claims can pass.
+const MaxResponseBytes = 256 << 20
 
 // Options say where the broker is and how to prove who is calling.
 type Options struct {
@@ -48,11 +43,11 @@ type Options struct {
 // Connect returns a ready connection to the first address that gives one. It
 // uses no proxy. If none does, the error is an UNAVAILABLE status that explains each.
 func Connect(ctx context.Context, options Options) (*grpc.ClientConn, error) {
-	transport, err := options.transport()
+	transport, err := options.Transport()
 	if err != nil {
 		return nil, err
 	}
-	token, err := options.token()
+	token, err := options.Token()
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +103,7 @@ func firstReady(ctx context.Context, addresses []string, connect connectFunc) (*
 	return winner, nil
 }
 
-func connectTo(ctx context.Context, address string, transport credentials.TransportCredentials, token bearer) (*grpc.ClientConn, error) {
+func connectTo(ctx context.Context, address string, transport credentials.TransportCredentials, token Bearer) (*grpc.ClientConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if strings.HasPrefix(address, ":") {
@@ -120,7 +115,7 @@ func connectTo(ctx context.Context, address string, transport credentials.Transp
 		grpc.WithContextDialer(seen.dial),
 		grpc.WithTransportCredentials(watchedTransport{transport, seen}),
 		grpc.WithPerRPCCredentials(token),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)))
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxResponseBytes)))
 	if err != nil {
 		return nil, err
 	}
@@ -134,73 +129,3 @@ func connectTo(ctx context.Context, address string, transport credentials.Transp
 	}
 	return conn, nil
 }
-
-func (o Options) transport() (credentials.TransportCredentials, error) {
-	if o.Plaintext {
-		return insecure.NewCredentials(), nil
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: o.ServerName}
-	if o.CAFile != "" {
-		pem, err := textfile.Read(o.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("the CA file: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("the CA file %s has no PEM certificate in it", o.CAFile)
-		}
-	}
-	if o.CertFile != "" {
-		certificate, err := o.certificate()
-		if err != nil {
-			return nil, err
-		}
-		// Go would silently withhold a certificate from a CA that the broker does not
-		// list. Sending it anyway gets a refusal that can be explained.
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
-	}
-	return credentials.NewTLS(config), nil
-}
-
-func (o Options) certificate() (*tls.Certificate, error) {
-	certPEM, err := textfile.Read(o.CertFile)
-	if err != nil {
-		return nil, fmt.Errorf("the certificate file: %w", err)
-	}
-	keyPEM, err := textfile.Read(o.KeyFile)
-	if err != nil {
-		return nil, fmt.Errorf("the key file: %w", err)
-	}
-	certificate, err := tls.X509KeyPair(certPEM, keyPEM)
-	if err != nil {
-		return nil, fmt.Errorf("%s and %s are not a certificate and its key: %w", o.CertFile, o.KeyFile, err)
-	}
-	return &certificate, nil
-}
-
-func (o Options) token() (bearer, error) {
-	if o.TokenFile == "" {
-		return bearer{}, nil
-	}
-	token, err := textfile.ReadSecret(o.TokenFile)
-	if err != nil {
-		return bearer{}, fmt.Errorf("the token file: %w", err)
-	}
-	if strings.ContainsFunc(string(token), func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return bearer{}, fmt.Errorf("the token file %s must hold the token alone: one line of ASCII, with no spaces", o.TokenFile)
-	}
-	return bearer{token}, nil
-}
-
-// bearer sends its token, if it has one, with every call.
-type bearer struct{ Token model.Secret }
-
-func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	if b.Token == "" {
-		return nil, nil
-	}
-	return map[string]string{"authorization": "Bearer " + string(b.Token)}, nil
-}
-
-// RequireTransportSecurity is false because plaintext is only ever an explicit choice.
-func (bearer) RequireTransportSecurity() bool { return false }

@@ -1,0 +1,63 @@
+package client
+
+import (
+	"time"
+
+	tgbrokerv1 "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
+)
+
+// Registration is a target for [Client.Keep] to keep registered.
+type Registration struct {
+	// TargetGroup is an ARN, or "<account>/<region>/<name>", which also follows
+	// a group that is deleted and created again.
+	TargetGroup string
+	Target      *tgbrokerv1.Target
+	// Alternatives are tried in order if the group or the grant does not take
+	// Target: the other address of a dual-stack pod, for example.
+	Alternatives []*tgbrokerv1.Target
+	// TTL is the lease's, by default a minute. It is renewed at a third of that.
+	TTL time.Duration
+	// Instance tells apart holders with one principal. Pods need none.
+	Instance string
+	// Note goes into the audit log.
+	Note string
+	// ReleaseTimeout bounds the attempts to deregister, by default 30 s. After
+	// it, the target is left to its lease.
+	ReleaseTimeout time.Duration
+	// OnStatus, if set, is called after each answer or failure, one call at a
+	// time. It must return quickly.
+	OnStatus func(Status)
+}
+
+// Phase is how far a registration has got.
+type Phase string
+
+// The phases.
+const (
+	// Registering means that the broker has not accepted the target, or no longer has it.
+	Registering Phase = "registering"
+	Registered  Phase = "registered"
+	// Evicted means that an operator took the target out. It stays out until they restore it.
+	Evicted   Phase = "evicted"
+	Releasing Phase = "releasing"
+	Released  Phase = "released"
+)
+
+// Health is how the load balancer sees a target, in AWS's words. It is zero until known.
+type Health struct {
+	State, Reason, Description string
+}
+
+// Status is where a registration stands.
+type Status struct {
+	Phase Phase
+	// Target is the one in use, with its port resolved. It is nil until the broker has accepted one.
+	Target *tgbrokerv1.Target
+	Health Health
+	// EvictedBy and EvictionNote are set in phase Evicted, once known.
+	EvictedBy, EvictionNote string
+	// Err is why the latest attempt to register, renew or release failed, or nil.
+	Err error
+	// WatchErr is why Health may be out of date, or nil.
+	WatchErr error
+}

@@ -1,0 +1,60 @@
+package client
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+)
+
+const (
+	attemptsWithoutDeadline = 5
+	firstPause              = 200 * time.Millisecond
+	longestPause            = 5 * time.Second
+)
+
+type noRetry struct{ grpc.EmptyCallOption }
+
+// NoRetry makes a call return its first error.
+func NoRetry() grpc.CallOption { return noRetry{} }
+
+func (c *Client) retry(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	once := slices.ContainsFunc(options, func(option grpc.CallOption) bool {
+		_, is := option.(noRetry)
+		return is
+	})
+	deadline, bounded := ctx.Deadline()
+	var previous error
+	for attempt := 1; ; attempt++ {
+		err := invoke(ctx, method, req, reply, conn, options...)
+		if err != nil && ctx.Err() != nil && previous != nil {
+			return previous // It says more than that time ran out.
+		}
+		previous = c.explain(err)
+		pause := pauseAfter(attempt, longestPause, err)
+		// An attempt with next to no time left would replace the cause with a timeout.
+		outOfTime := bounded && time.Until(deadline) < pause+firstPause || !bounded && attempt == attemptsWithoutDeadline
+		if once || !Retryable(err) || outOfTime || !sleep(ctx, pause) {
+			return previous
+		}
+	}
+}
+
+// pauseAfter doubles with each failure up to the limit, or is what the broker
+// asked for. Jitter keeps a crowd of callers from returning together.
+func pauseAfter(failures int, limit time.Duration, err error) time.Duration {
+	pause := min(firstPause<<min(failures-1, 20), limit)
+	return retryDelay(err) + pause/2 + rand.N(pause/2)
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

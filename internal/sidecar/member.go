@@ -1,0 +1,110 @@
+package sidecar
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/tgbroker/tgbroker/client"
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// member is how one membership stands.
+type member struct {
+	Membership
+	status client.Status
+	// ready stays true once it is: an outage of the broker, or one failed health
+	// check, is no reason to take the pod out of its Services as well.
+	ready bool
+	// logged is the gist of the last log line.
+	logged string
+}
+
+// assessment is a status in plain words.
+type assessment struct {
+	ready bool
+	level slog.Level
+	words string
+}
+
+// gist changes only when there is news. Errors differ in their request ids alone.
+func (m *member) gist() string {
+	s := m.status
+	return fmt.Sprint(s.Phase, s.Health, status.Code(s.Err), client.ReasonOf(s.Err), status.Code(s.WatchErr), client.ReasonOf(s.WatchErr))
+}
+
+func message(err error) string { return status.Convert(err).Message() }
+
+func (m *member) assess() assessment {
+	s := m.status
+	switch {
+	case s.Phase == client.Released:
+		return assessment{words: "deregistered"}
+	case s.Phase == client.Releasing && s.Err != nil:
+		return assessment{level: slog.LevelWarn, words: "cannot deregister yet, and retrying: " + message(s.Err)}
+	case s.Phase == client.Releasing:
+		return assessment{words: "deregistering"}
+	case s.Phase == client.Registering && s.Err != nil:
+		return assessment{level: slog.LevelWarn, words: "waiting to be registered, and retrying: " + message(s.Err)}
+	case s.Phase == client.Registering:
+		return assessment{words: "waiting for the broker to register this pod"}
+	case s.Phase == client.Evicted:
+		return assessment{level: slog.LevelWarn, words: fmt.Sprintf("evicted by %s with the note %q, so it stays out until `broker restore`", s.EvictedBy, s.EvictionNote)}
+	}
+	a := assessHealth(s.Health)
+	a.words = model.Target{ID: model.TargetID(s.Target.GetId()), Port: model.Port(s.Target.GetPort())}.String() + " " + a.words
+	switch {
+	case s.Err != nil:
+		a.level, a.words = slog.LevelWarn, a.words+"; cannot renew its lease, and retrying: "+message(s.Err)
+	case s.WatchErr != nil:
+		a.level, a.words = slog.LevelWarn, a.words+"; cannot follow its health, and retrying: "+message(s.WatchErr)
+	}
+	return a
+}
+
+func assessHealth(health client.Health) assessment {
+	switch state, reason := model.HealthState(health.State), model.HealthReason(health.Reason); {
+	case state == model.StateHealthy:
+		return assessment{ready: true, words: "is healthy"}
+	case reason == model.ReasonNotInUse && strings.Contains(strings.ToLower(health.Description), "zone"):
+		// Calling this ready would let a rollout replace pods that get traffic with pods that get none.
+		return assessment{level: slog.LevelWarn, words: "is in a zone that the load balancer does not use, so it will get no traffic: enable the zone, or run the pod in another"}
+	case reason == model.ReasonNotInUse:
+		return assessment{ready: true, level: slog.LevelWarn, words: "is registered, but no load balancer uses the group, so it gets no traffic; counted as ready"}
+	case reason == model.ReasonChecksDisabled:
+		return assessment{ready: true, level: slog.LevelWarn, words: "is registered, but the group has no health checks; counted as ready"}
+	case state == "" || state == model.StateInitial:
+		return assessment{words: "is registered, and waiting for the load balancer's first health checks"}
+	case reason == "Target.Timeout":
+		return assessment{level: slog.LevelWarn, words: "is unhealthy, as the load balancer's health checks time out: check that the app listens, and that its security groups admit the load balancer"}
+	default:
+		return assessment{level: slog.LevelWarn, words: fmt.Sprintf("is not healthy: the load balancer says %s (%s: %s)", state, reason, health.Description)}
+	}
+}
+
+// readiness says whether the pod is ready, and why in plain words.
+func (s *Sidecar) readiness() (ready bool, words string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ready = true
+	var lines strings.Builder
+	for i := range s.members {
+		m := &s.members[i]
+		ready = ready && m.ready
+		now := m.assess()
+		if now.level == slog.LevelWarn {
+			lines.WriteString("warning: ")
+		}
+		fmt.Fprintf(&lines, "%s: %s\n", m.TargetGroup, now.words)
+	}
+	switch {
+	case s.draining():
+		return false, "not ready: draining\n" + lines.String()
+	case ready:
+		return true, "ready\n" + lines.String()
+	default:
+		return false, "not ready\n" + lines.String()
+	}
+}

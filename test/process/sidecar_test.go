@@ -1,0 +1,42 @@
+package process
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/tgbroker/tgbroker/test/rig"
+)
+
+func TestTheSidecarLinksNeitherTheAWSSDKNorClientGo(t *testing.T) {
+	t.Parallel()
+	modules, err := exec.Command("go", "version", "-m", rig.Binary(t, "broker-sidecar")).Output()
+	rig.Must(t, err)
+	rig.Contains(t, string(modules), "google.golang.org/grpc")
+	for _, heavy := range []string{"github.com/aws/", "k8s.io/", "sqlite"} {
+		rig.Equal(t, "it links "+heavy, strings.Contains(string(modules), heavy), false)
+	}
+}
+
+func TestTheSidecarRefusesABadCommandLine(t *testing.T) {
+	t.Parallel()
+	const sound = "--broker 127.0.0.1:1 --health-listen 127.0.0.1:0 --target-group 222222222222/us-east-1/web --ip 10.0.1.5 "
+	for args, says := range map[string]string{
+		"--ip 10.0.1.5":                       "missing --target-group",
+		sound + "--target-group web":          "<account>/<region>/<name>",
+		sound + "--ip $(POD_IPS)":             "status.podIPs",
+		sound + "--port 80 --port 81":         "one for each",
+		sound + "--port 70000":                "1 to 65535",
+		sound + "--ttl 1s":                    "5s to 24h",
+		sound + "--app-health-url /healthz":   "not a URL",
+		sound + "--plaintext --ca-file c.pem": "drop one",
+		"drian":                               "unexpected argument",
+	} {
+		p := rig.Spawn(t, nil, rig.Binary(t, "broker-sidecar"), strings.Fields(args)...)
+		rig.Equal(t, "the exit code of "+args, p.Wait(), 2)
+		rig.Contains(t, p.Stderr.String(), says)
+	}
+	lonely := rig.Spawn(t, nil, rig.Binary(t, "broker-sidecar"), "drain", "--health-listen", rig.FreeAddr(t))
+	rig.Equal(t, "the exit code of drain with no sidecar", lonely.Wait(), 1)
+	rig.Contains(t, lonely.Stderr.String(), "no sidecar")
+}
