@@ -35,7 +35,7 @@ func (s *Sidecar) Handler() http.Handler {
 		case <-r.Context().Done():
 		}
 	})
-	routes.Handle("GET /metrics", s.metrics.handler())
+	routes.HandleFunc("GET /metrics", s.serveMetrics)
 	if s.config.AppHealthURL != "" {
 		routes.HandleFunc("GET /healthz", s.passOnHealth)
 	}

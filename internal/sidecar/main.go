@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -107,7 +109,19 @@ func run(args []string) error {
 		return err
 	}
 	defer broker.Close()
+	keepSmall()
 	return serve(broker, config, healthListen)
+}
+
+// keepSmall trades CPU, of which a sidecar uses next to none, for memory, which
+// every pod pays for. Go's defaults let garbage grow to 4 MiB, and keep caches for each core.
+func keepSmall() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
 }
 
 // serve runs a sidecar until SIGTERM or SIGINT has drained it.

@@ -1,64 +1,55 @@
 package sidecar
 
 import (
-	"cmp"
+	"fmt"
+	"maps"
 	"net/http"
-	"strconv"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"slices"
+	"strings"
 
 	"github.com/tgbroker/tgbroker/client"
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
-var (
-	memberLabels   = []string{"target_group", "port"}
-	readyDesc      = prometheus.NewDesc("tgbroker_sidecar_ready", "1 while /readyz succeeds.", nil, nil)
-	drainingDesc   = prometheus.NewDesc("tgbroker_sidecar_draining", "1 once the drain has begun.", nil, nil)
-	registeredDesc = prometheus.NewDesc("tgbroker_sidecar_registered", "1 if the broker last said that the pod is registered.", memberLabels, nil)
-	healthyDesc    = prometheus.NewDesc("tgbroker_sidecar_healthy", "1 if the load balancer last saw the pod as healthy.", memberLabels, nil)
-)
+// exposition is Prometheus's text format. Its client library would add a tenth
+// to the memory of every pod's sidecar, for five series.
+type exposition struct{ strings.Builder }
 
-type metrics struct {
-	sidecar  *Sidecar
-	failures *prometheus.CounterVec
+func (e *exposition) family(name, kind, help string) (sample func(labels string, value int)) {
+	name = "tgbroker_sidecar_" + name
+	fmt.Fprintf(e, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, kind)
+	return func(labels string, value int) { fmt.Fprintf(e, "%s%s %d\n", name, labels, value) }
 }
 
-func newMetrics(s *Sidecar) *metrics {
-	return &metrics{sidecar: s, failures: prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "tgbroker_sidecar_failures_total", Help: "Failed attempts to register, renew or deregister.",
-	}, []string{"reason"})}
-}
-
-func (m *metrics) failed(err error) {
-	m.failures.WithLabelValues(string(cmp.Or(client.ReasonOf(err), "NO_ANSWER"))).Inc()
-}
-
-func (m *metrics) handler() http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(m, m.failures)
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
-}
-
-func (*metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{readyDesc, drainingDesc, registeredDesc, healthyDesc} {
-		out <- desc
+func bit(set bool) int {
+	if set {
+		return 1
 	}
+	return 0
 }
 
-func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	flag := func(desc *prometheus.Desc, set bool, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, map[bool]float64{true: 1}[set], labels...)
+func (s *Sidecar) serveMetrics(w http.ResponseWriter, _ *http.Request) {
+	ready, _ := s.readiness()
+	s.mu.Lock()
+	members, failures := slices.Clone(s.members), maps.Clone(s.failures)
+	s.mu.Unlock()
+
+	var page exposition
+	page.family("ready", "gauge", "1 while /readyz succeeds.")("", bit(ready))
+	page.family("draining", "gauge", "1 once the drain has begun.")("", bit(s.draining()))
+	forEachMember := func(sample func(string, int), holds func(client.Status) bool) {
+		for _, m := range members {
+			sample(fmt.Sprintf(`{target_group=%q,port="%d"}`, m.TargetGroup, m.Port), bit(m.status.Phase == client.Registered && holds(m.status)))
+		}
 	}
-	ready, _ := m.sidecar.readiness()
-	flag(readyDesc, ready)
-	flag(drainingDesc, m.sidecar.draining())
-	m.sidecar.mu.Lock()
-	defer m.sidecar.mu.Unlock()
-	for _, member := range m.sidecar.members {
-		registered, port := member.status.Phase == client.Registered, strconv.Itoa(int(member.Port))
-		flag(registeredDesc, registered, member.TargetGroup, port)
-		flag(healthyDesc, registered && model.HealthState(member.status.Health.State) == model.StateHealthy, member.TargetGroup, port)
+	forEachMember(page.family("registered", "gauge", "1 if the broker last said that the pod is registered."), func(client.Status) bool { return true })
+	forEachMember(page.family("healthy", "gauge", "1 if the load balancer last saw the pod as healthy."), func(status client.Status) bool {
+		return model.HealthState(status.Health.State) == model.StateHealthy
+	})
+	failed := page.family("failures_total", "counter", "Failed attempts to register, renew or deregister.")
+	for _, reason := range slices.Sorted(maps.Keys(failures)) {
+		failed(fmt.Sprintf("{reason=%q}", reason), failures[reason])
 	}
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	fmt.Fprint(w, page.String())
 }

@@ -4,6 +4,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -41,9 +42,8 @@ type Config struct {
 
 // Sidecar is a running sidecar. It is safe for concurrent use.
 type Sidecar struct {
-	config  Config
-	log     *slog.Logger
-	metrics *metrics
+	config Config
+	log    *slog.Logger
 
 	// holding ends when the drain begins, and drained is closed when it is over.
 	holding    context.Context
@@ -52,15 +52,15 @@ type Sidecar struct {
 	// drainErr may be read once drained is closed.
 	drainErr error
 
-	mu      sync.Mutex
-	members []member
+	mu       sync.Mutex
+	members  []member
+	failures map[client.Reason]int
 }
 
 // Start begins to register. The sidecar runs until it has drained.
 func Start(broker *client.Client, config Config, log *slog.Logger) *Sidecar {
-	s := &Sidecar{config: config, log: log, drained: make(chan struct{})}
+	s := &Sidecar{config: config, log: log, drained: make(chan struct{}), failures: map[client.Reason]int{}}
 	s.holding, s.beginDrain = context.WithCancel(context.Background())
-	s.metrics = newMetrics(s)
 	for _, membership := range config.Memberships {
 		s.members = append(s.members, member{Membership: membership, status: client.Status{Phase: client.Registering}})
 	}
@@ -112,7 +112,7 @@ func (s *Sidecar) observe(i int, status client.Status) {
 	defer s.mu.Unlock()
 	m := &s.members[i]
 	if status.Err != nil && !errors.Is(m.status.Err, status.Err) {
-		s.metrics.failed(status.Err)
+		s.failures[cmp.Or(client.ReasonOf(status.Err), "NO_ANSWER")]++
 	}
 	m.status = status
 	m.ready = m.ready || m.assess().ready

@@ -3,6 +3,11 @@
 package bench
 
 import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,4 +40,16 @@ func BenchmarkIdleSidecar(b *testing.B) {
 		highest = max(highest, residentMiB(b, sidecar))
 	}
 	report(b, "MiB", highest, 20)
+}
+
+func residentMiB(b *testing.B, p *rig.Process) float64 {
+	var kiB string
+	if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID())); err == nil {
+		kiB = regexp.MustCompile(`VmRSS:\s*(\d+)`).FindStringSubmatch(string(status))[1]
+	} else {
+		kiB = strings.TrimSpace(rig.Output(b, nil, "ps", "-o", "rss=", "-p", strconv.Itoa(p.PID())))
+	}
+	size, err := strconv.ParseFloat(kiB, 64)
+	rig.Must(b, err)
+	return size / 1024
 }

@@ -4,8 +4,6 @@ package bench
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -44,10 +42,4 @@ func BenchmarkWatchers(b *testing.B) {
 	b.ReportMetric(reads(groups[1]), "reads-for-1000")
 	// The two polls are out of step, so they may differ by one read.
 	report(b, "x-one-watcher", reads(groups[1])/reads(groups[0]), (reads(groups[0])+1)/reads(groups[0]))
-}
-
-func residentMiB(b *testing.B, p *rig.Process) float64 {
-	kiB, err := strconv.ParseFloat(strings.TrimSpace(rig.Output(b, nil, "ps", "-o", "rss=", "-p", strconv.Itoa(p.PID()))), 64)
-	rig.Must(b, err)
-	return kiB / 1024
 }

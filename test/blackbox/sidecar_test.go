@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+
 	"github.com/tgbroker/tgbroker/client"
 	"github.com/tgbroker/tgbroker/internal/authn/authntest"
 	"github.com/tgbroker/tgbroker/internal/awssim"
@@ -97,6 +99,9 @@ func TestASidecarIsReadyOnceHealthyAndStaysSoThroughAnOutage(t *testing.T) {
 		rig.Pass(15 * time.Minute)
 		s.want("/readyz", 200, "cannot renew")
 		s.want("/metrics", 200, "tgbroker_sidecar_ready 1", `failures_total{reason="POLICY_DENIED"}`)
+		problems, err := promlint.New(s.request(http.MethodGet, "/metrics").Body).Lint()
+		rig.Must(w.T, err)
+		rig.Equal(w.T, "Prometheus's objections", problems, nil)
 		rig.Must(w.T, w.TryStart())
 		w.Web.SetAllHealth(awssim.Unhealthy)
 		rig.Pass(5 * time.Minute)
