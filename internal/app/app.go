@@ -24,6 +24,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/authn"
 	"github.com/tgbroker/tgbroker/internal/awscall"
 	"github.com/tgbroker/tgbroker/internal/config"
+	"github.com/tgbroker/tgbroker/internal/diagnose"
 	"github.com/tgbroker/tgbroker/internal/elb"
 	"github.com/tgbroker/tgbroker/internal/groups"
 	"github.com/tgbroker/tgbroker/internal/lane"
@@ -73,6 +74,7 @@ type Broker struct {
 	lanes       *lane.Lanes
 	access      *service.Access
 	claims      *targets.Manager
+	examiner    *diagnose.Examiner
 	server      *server.Server
 
 	// closers run in reverse order.
@@ -134,7 +136,7 @@ func (b *Broker) onClose(closer func()) { b.closers = append(b.closers, closer) 
 
 // start takes everything that can be refused before it acts on any stored claim.
 func (b *Broker) start(ctx context.Context, cfg *config.Config) error {
-	awsConfig, err := b.awsConfig(ctx)
+	awsConfig, err := b.options.awsConfig(ctx)
 	if err != nil {
 		return err
 	}
@@ -170,9 +172,9 @@ func (b *Broker) start(ctx context.Context, cfg *config.Config) error {
 	return nil
 }
 
-func (b *Broker) awsConfig(ctx context.Context) (aws.Config, error) {
-	if b.options.AWS != nil {
-		return *b.options.AWS, nil
+func (o Options) awsConfig(ctx context.Context) (aws.Config, error) {
+	if o.AWS != nil {
+		return *o.AWS, nil
 	}
 	cfg, err := awsconfig.LoadDefaultConfig(ctx)
 	if err != nil {
@@ -198,7 +200,9 @@ func (b *Broker) assemble(ctx context.Context, cfg *config.Config, awsConfig aws
 	b.credentials = assume.New(awsConfig, b.metrics, b.log)
 	b.onClose(b.credentials.Close)
 	b.lanes = lane.New(laneSettings(cfg), b.credentials, b.metrics, b.log)
-	directory := groups.New(elb.New(awsConfig, b.credentials, b.metrics, b.log), b.lanes, b.log)
+	client := elb.New(awsConfig, b.credentials, b.metrics, b.log)
+	directory := groups.New(client, b.lanes, b.log)
+	b.examiner = diagnose.New(b.credentials, client, b.lanes)
 	b.access = service.NewAccess(b.credentials, directory)
 	b.applyAccess(cfg)
 
@@ -213,7 +217,10 @@ func (b *Broker) assemble(ctx context.Context, cfg *config.Config, awsConfig aws
 	b.onClose(directory.Close)
 	b.onClose(b.lanes.Close)
 
-	deps := server.Deps{Service: service.New(b.access, directory, b.claims, b.audit), Verifier: b.verifier, Audit: b.audit, Observer: b.metrics, Log: b.log}
+	deps := server.Deps{
+		Service:  service.New(b.access, directory, b.claims, b.examiner, b.audit),
+		Verifier: b.verifier, Audit: b.audit, Observer: b.metrics, Log: b.log,
+	}
 	if cfg.Certificate != nil {
 		deps.Certificate = b.certificate.Load
 	}

@@ -38,7 +38,7 @@ identities:
 grants:
   - name: dev
     callers: ["token:dev"]
-    actions: [register, list, evict]
+    actions: [register, list, evict, diagnose]
     targetGroups: ["*"]
     cidrs: [0.0.0.0/0, "::/0"]
     targetIds: ["*"]

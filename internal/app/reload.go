@@ -90,6 +90,7 @@ func (b *Broker) applyAccess(cfg *config.Config) {
 	}
 	b.metrics.NameAccounts(cfg.Accounts)
 	b.credentials.Apply(cfg.Accounts)
+	b.examiner.SetClusters(cfg.Clusters, cfg.Policy.IssuerCIDRs)
 	b.verifier.Apply(cfg.Identities)
 	b.access.Apply(cfg.Policy) // Last, because open streams then check everything again.
 }

@@ -48,7 +48,6 @@ func (a accounts) roleFor(lane model.Lane) (role, error) {
 			}, nil
 		}
 	}
-	return role{}, model.Errorf(model.AccountNotConfigured,
-		"the broker has no role for account %s in partition %s: add the account under `accounts` in the broker's configuration",
-		lane.Account, partition)
+	return role{}, model.Errorf(model.AccountNotConfigured, "the broker has no role for account %s in partition %s", lane.Account, partition).
+		Fixed("Add the account under `accounts` in the broker's configuration")
 }

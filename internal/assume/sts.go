@@ -25,7 +25,7 @@ const (
 	sessionLife = time.Hour
 	stsAttempts = 3
 
-	credentialsFix = "give the broker an IAM identity (IRSA, Pod Identity, an instance profile, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)"
+	credentialsFix = "Give the broker an IAM identity (IRSA, Pod Identity, an instance profile, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)"
 )
 
 // obtain gets new credentials for the role, retrying what is likely to pass.
@@ -100,21 +100,31 @@ func capLife(creds aws.Credentials) aws.Credentials {
 
 func (c *Cache) explain(reply awscall.Reply, r role, lane model.Lane) *model.Error {
 	region := c.stsRegion(lane)
+	if reply.Class != awscall.Denied && reply.Class != awscall.Refused {
+		return explainSTS(reply, "assume role "+r.arn, region)
+	}
+	denial := awscall.ReadDenial(reply.Message)
+	err := model.Errorf(model.AssumeRoleDenied, "STS denied %s on role %s to %s%s (%s)", cmp.Or(denial.Action, "sts:AssumeRole"), r.arn,
+		cmp.Or(denial.Principal, "the broker"), denial.Because(), reply.Detail()).Fixed("%s", cmp.Or(denial.OutsideFix(), trustFix(reply, r, region, lane)))
+	err.AWSRequestID = reply.RequestID
+	return err
+}
+
+// explainSTS explains every failure but a refusal.
+func explainSTS(reply awscall.Reply, purpose string, region model.Region) *model.Error {
 	var err *model.Error
 	switch reply.Class {
-	case awscall.Denied, awscall.Refused:
-		err = model.Errorf(model.AssumeRoleDenied, "STS refused to let the broker assume role %s (%s). %s", r.arn, reply.Detail(), trustFix(reply, r, region, lane))
 	case awscall.BadCredentials:
-		err = model.Errorf(model.BrokerCredentialsMissing, "STS does not accept the broker's own AWS credentials (%s): "+
-			"renew them, and check the broker's clock", reply.Detail())
+		cause, fix := reply.CredentialFault("Check the keys that the broker was given, and that they belong to this partition")
+		err = model.Errorf(model.BrokerCredentialsMissing, "STS does not accept the broker's own AWS credentials: %s (%s)", cause, reply.Detail()).Fixed("%s", fix)
 	case awscall.Throttled:
-		err = model.Errorf(model.RateLimited, "STS is throttling the broker's own account, so role %s could not be assumed (%s); retry", r.arn, reply.Detail())
+		err = model.Errorf(model.RateLimited, "STS is throttling the broker's own account, so it could not %s (%s)", purpose, reply.Detail()).Fixed("Retry")
 		err.RetryAfter = outageMemory
 	case awscall.ServerError:
-		err = model.Errorf(model.STSUnreachable, "STS at %s failed while assuming role %s (%s); the fault is AWS's, so retry", reply.Endpoint, r.arn, reply.Detail())
+		err = model.Errorf(model.STSUnreachable, "STS at %s failed when asked to %s (%s)", reply.Endpoint, purpose, reply.Detail()).Fixed("The fault is AWS's, so retry")
 	default:
-		err = model.Errorf(model.STSUnreachable, "the broker cannot reach STS at %s to assume role %s: %s. This is the network, not IAM: "+
-			"check the broker's route, proxy and DNS; a private network needs the VPC endpoint com.amazonaws.%s.sts", reply.Endpoint, r.arn, reply.Detail(), region)
+		err = model.Errorf(model.STSUnreachable, "the broker cannot reach STS at %s to %s: %s", reply.Endpoint, purpose, reply.Detail()).
+			Fixed("%s", awscall.NetworkFix(region, "sts"))
 	}
 	err.AWSRequestID = reply.RequestID
 	return err
@@ -134,20 +144,20 @@ func trustFix(reply awscall.Reply, r role, region model.Region, lane model.Lane)
 		externalID = "expects the configured external id"
 	}
 	return "Check that the role exists, that its trust policy names the broker's identity and " + externalID +
-		", and that the broker's own policy allows sts:AssumeRole on it"
+		", and that the broker's own policy allows sts:AssumeRole on it. Under EKS Pod Identity, both must also allow sts:TagSession. `broker iam` prints the policies"
 }
 
 // ownCredentials asks the SDK's credential chain, which has its own cache.
 func (c *Cache) ownCredentials(ctx context.Context) (aws.Credentials, error) {
 	if c.own == nil {
-		return aws.Credentials{}, model.Errorf(model.BrokerCredentialsMissing, "the broker has no AWS credentials of its own: %s", credentialsFix)
+		return aws.Credentials{}, model.Errorf(model.BrokerCredentialsMissing, "the broker has no AWS credentials of its own").Fixed(credentialsFix)
 	}
 	ctx, cancel := context.WithTimeout(ctx, awscall.Timeout)
 	defer cancel()
-	hop.Waiting(ctx, func() *model.Error { return explainOwn(context.DeadlineExceeded) })
+	hop.Waiting(ctx, func() *model.Error { return c.explainOwn(context.DeadlineExceeded) })
 	creds, err := c.own.Retrieve(ctx)
 	if err != nil {
-		return aws.Credentials{}, explainOwn(err)
+		return aws.Credentials{}, c.explainOwn(err)
 	}
 	return capLife(creds), nil
 }
@@ -158,19 +168,19 @@ func (c *Cache) invalidateOwn() {
 	}
 }
 
-func explainOwn(err error) *model.Error {
+func (c *Cache) explainOwn(err error) *model.Error {
 	operation, _ := errors.AsType[*smithy.OperationError](err)
 	request, _ := errors.AsType[*url.Error](err)
 	_, fromProcess := errors.AsType[*processcreds.ProviderError](err)
 	cause := model.Clip(err.Error(), 600)
 	switch {
 	case operation != nil && operation.ServiceID == sts.ServiceID && request != nil:
-		return model.Errorf(model.STSUnreachable, "the broker cannot reach STS at %s to get its own credentials: %s. This is the network, not IAM: "+
-			"check the broker's route, proxy and DNS; a private network needs a VPC endpoint for STS", request.URL, new(hop.Trace).Describe(request))
+		return model.Errorf(model.STSUnreachable, "the broker cannot reach STS at %s to get its own credentials: %s", request.URL, new(hop.Trace).Describe(request)).
+			Fixed("%s", awscall.NetworkFix(cmp.Or(c.region, "<region>"), "sts"))
 	case fromProcess:
 		cause = "its credential_process failed" // The SDK's message quotes the process's output.
 	case operation == nil && errors.Is(err, context.DeadlineExceeded):
 		cause = "their source (STS for IRSA, the Pod Identity agent, or instance metadata) has not answered"
 	}
-	return model.Errorf(model.BrokerCredentialsMissing, "the broker could not get its own AWS credentials: %s. To mend this, %s", cause, credentialsFix)
+	return model.Errorf(model.BrokerCredentialsMissing, "the broker could not get its own AWS credentials: %s", cause).Fixed(credentialsFix)
 }

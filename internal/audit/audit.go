@@ -25,6 +25,7 @@ const (
 	List             Action = "list"
 	ListTargetGroups Action = "list_target_groups"
 	ListClaims       Action = "list_claims"
+	Diagnose         Action = "diagnose"
 	Renew            Action = "renew"
 	Watch            Action = "watch"
 	WhoAmI           Action = "whoami"

@@ -167,3 +167,18 @@ func unverified(format string, args ...any) error {
 func moment(t time.Time) string {
 	return t.UTC().Format(time.RFC3339) + " (the broker's clock says " + time.Now().UTC().Format(time.RFC3339) + ")"
 }
+
+// TryIssuer gets the named issuer's keys, and returns how many it has.
+func (v *Verifier) TryIssuer(ctx context.Context, name string) (int, error) {
+	r := v.trust.Load().keyringsByName[name]
+	if running, _ := r.fetchForUnknownKey(); running != nil {
+		if err := running.wait(ctx); err != nil {
+			return 0, err
+		}
+	}
+	keys, err := r.latest()
+	if err != nil {
+		return 0, err
+	}
+	return len(keys.keys), nil
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -51,10 +52,11 @@ type Observer interface {
 
 // Attempt follows one call, made with the context that Begin returned.
 type Attempt struct {
-	trace     hop.Trace
-	endpoint  atomic.Pointer[string]
-	requestID model.AWSRequestID
-	started   time.Time
+	trace      hop.Trace
+	endpoint   atomic.Pointer[string]
+	requestID  model.AWSRequestID
+	started    time.Time
+	clockAhead time.Duration
 }
 
 type attemptKey struct{}
@@ -78,6 +80,10 @@ type Reply struct {
 	// Unanswered means that the call may have taken effect although it failed.
 	Unanswered bool
 	Took       time.Duration
+	// Encoded is the encoded authorization message of a denial, cut out of Message.
+	Encoded string
+	// clockAhead is how far this machine's clock is ahead of AWS's, if the reply was dated.
+	clockAhead time.Duration
 }
 
 // Detail is the reply as one phrase of an error message.
@@ -110,6 +116,9 @@ func (a *Attempt) unanswered(cause error, class Class) Reply {
 // pass every secret that the request held.
 func (a *Attempt) End(err error, secrets ...model.Secret) Reply {
 	reply := a.read(err)
+	if found := encodedMessage.FindStringSubmatch(reply.Message); found != nil {
+		reply.Message, reply.Encoded = strings.Replace(reply.Message, found[0], "", 1), found[1]
+	}
 	for _, secret := range secrets {
 		reply.Message = model.Redact(reply.Message, secret, model.Secret(url.QueryEscape(string(secret))))
 	}
@@ -125,7 +134,7 @@ func (a *Attempt) read(err error) Reply {
 		return a.unanswered(broken.cause, Unreachable)
 	}
 	reply := a.unanswered(nil, Unreachable)
-	reply.RequestID = a.requestID
+	reply.RequestID, reply.clockAhead = a.requestID, a.clockAhead
 	apiErr, answered := errors.AsType[smithy.APIError](err)
 	switch foreign, isForeign := errors.AsType[*foreignReplyError](err); {
 	case err == nil:
@@ -154,7 +163,7 @@ func classify(code string, status int) Class {
 	case "Throttling", "ThrottlingException", "RequestLimitExceeded", "TooManyRequestsException":
 		return Throttled
 	case "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "UnrecognizedClientException",
-		"SignatureDoesNotMatch", "InvalidSignatureException", "RequestExpired", "AuthFailure":
+		"SignatureDoesNotMatch", "InvalidSignatureException", "RequestExpired", "RequestTimeTooSkewed", "RequestInTheFuture", "AuthFailure":
 		return BadCredentials
 	case "AccessDenied", "AccessDeniedException", "UnauthorizedOperation":
 		return Denied

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -75,6 +76,9 @@ func (c client) Do(req *http.Request) (*http.Response, error) {
 		return nil, &foreignReplyError{status: resp.StatusCode, size: len(body)}
 	}
 	attempt.requestID = model.AWSRequestID(model.Clip(resp.Header.Get("X-Amzn-Requestid"), 100))
+	if dated, err := http.ParseTime(resp.Header.Get("Date")); err == nil {
+		attempt.clockAhead = time.Since(dated)
+	}
 	resp.Body = io.NopCloser(bytes.NewReader(body))
 	return resp, nil
 }

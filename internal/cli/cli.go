@@ -68,8 +68,8 @@ func newRoot(process Process, out *printer) *cobra.Command {
 	c.addFlags(root)
 
 	addGroup(root, "Client commands:",
-		newRegister(c), newDeregister(c), newRestore(c), newList(c), newWatch(c), newClaims(c), newGroups(c), newWhoAmI(c))
-	addGroup(root, "Server commands:", newDev(process), newServe(process), newValidate(out), newToken(out))
+		newRegister(c), newDeregister(c), newRestore(c), newList(c), newWatch(c), newClaims(c), newGroups(c), newDiagnose(c), newWhoAmI(c))
+	addGroup(root, "Server commands:", newDev(process), newServe(process), newValidate(out), newDoctor(out), newIAM(out), newToken(out))
 	root.AddCommand(newVersion(out), newCompletion())
 	return root
 }

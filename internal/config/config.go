@@ -32,9 +32,11 @@ type Config struct {
 	HealthyGrace time.Duration
 	Accounts     []model.AccountMapping
 	Identities   authn.Config
-	Policy       *policy.Policy
-	Budget       model.Budget
-	Limits       Limits
+	// Clusters says where each issuer's network interfaces are, by its name. An empty region means the group's.
+	Clusters map[string]model.Lane
+	Policy   *policy.Policy
+	Budget   model.Budget
+	Limits   Limits
 
 	// Warnings say what is valid but probably not meant, each as "file:line: text".
 	Warnings []string

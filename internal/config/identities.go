@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tgbroker/tgbroker/internal/authn"
+	"github.com/tgbroker/tgbroker/internal/model"
 )
 
 func (c *Config) readIdentities(v value) {
@@ -26,6 +27,7 @@ func (c *Config) readIssuers(v value) {
 	for _, item := range v.items() {
 		var issuer authn.Issuer
 		var cidrs []netip.Prefix
+		var cluster model.Lane
 		given := item.mapping(keys{
 			"name":     into(&issuer.Name, checked(authn.CheckIssuerName)),
 			"issuer":   into(&issuer.URL, parseText),
@@ -33,6 +35,8 @@ func (c *Config) readIssuers(v value) {
 			"jwksUrl":  into(&issuer.JWKSURL, checked(authn.CheckKeyURL)),
 			"jwksFile": into(&issuer.JWKS, file(v.doc.snapshot, checked(authn.CheckJWKS))),
 			"caFile":   into(&issuer.CAPEM, file(v.doc.snapshot, checked(checkCertificates))),
+			"account":  into(&cluster.Account, model.ParseAccountID),
+			"region":   into(&cluster.Region, model.ParseRegion),
 			"cidrs":    nonEmpty(listInto(&cidrs, parseCIDR), "list the ranges, or remove the key to leave the bound to the grants"),
 		}, "name", "issuer", "audience")
 		given.exclude("jwksFile", "jwksUrl")
@@ -47,6 +51,14 @@ func (c *Config) readIssuers(v value) {
 		}
 		if cas, err := parseCertificates(issuer.CAPEM); err == nil {
 			given.at("caFile").warnOfValidity(cas...)
+		}
+		if cluster.Account != "" {
+			if c.Clusters == nil {
+				c.Clusters = map[string]model.Lane{}
+			}
+			c.Clusters[issuer.Name] = cluster
+		} else if cluster.Region != "" && given.lacks("account") {
+			given.at("region").failf("says where the cluster's account is: add `account`, or remove it")
 		}
 		if cidrs != nil {
 			c.Policy.IssuerCIDRs[issuer.Name] = cidrs

@@ -1,17 +1,17 @@
-// Package elb makes the broker's calls to Elastic Load Balancing, and the one
-// EC2 read that they need. Each method is exactly one request, with no retry,
+// Package elb makes the broker's calls to Elastic Load Balancing, and its EC2
+// reads. Each method is one request to ELB at most, with no retry,
 // and fails with a *model.Failure that says what may be done about it.
 package elb
 
 import (
 	"context"
 	"log/slog"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/tgbroker/tgbroker/internal/assume"
 	"github.com/tgbroker/tgbroker/internal/awscall"
@@ -29,6 +29,8 @@ type Sessions interface {
 type Client struct {
 	elb      *elbv2.Client
 	ec2      *ec2.Client
+	sts      *sts.Client
+	region   model.Region
 	sessions Sessions
 	observer awscall.Observer
 	log      *slog.Logger
@@ -38,7 +40,10 @@ type Client struct {
 func New(cfg aws.Config, sessions Sessions, observer awscall.Observer, log *slog.Logger) *Client {
 	// No call may fall back on the broker's own identity.
 	cfg.Credentials = nil
-	return &Client{elb: elbv2.NewFromConfig(cfg), ec2: ec2.NewFromConfig(cfg), sessions: sessions, observer: observer, log: log}
+	return &Client{
+		elb: elbv2.NewFromConfig(cfg), ec2: ec2.NewFromConfig(cfg), sts: sts.NewFromConfig(cfg),
+		region: model.Region(cfg.Region), sessions: sessions, observer: observer, log: log,
+	}
 }
 
 // service is an AWS service's name in IAM actions and VPC endpoints.
@@ -48,6 +53,13 @@ const (
 	serviceELB service = "elasticloadbalancing"
 	serviceEC2 service = "ec2"
 )
+
+func (s service) title() string {
+	if s == serviceEC2 {
+		return "EC2"
+	}
+	return "ELB"
+}
 
 // call describes one request, for its errors and metrics.
 type call struct {
@@ -59,6 +71,8 @@ type call struct {
 	// targets is empty unless the call is a write.
 	targets []model.TargetSpec
 	session assume.Session
+	// decoded is what a denial's encoded message says, if it has one.
+	decoded decoding
 }
 
 func (c call) elbOptions(o *elbv2.Options) {
@@ -79,18 +93,22 @@ func (cl *Client) do(ctx context.Context, c call, send func(context.Context, cal
 	}
 	callCtx, attempt, cancel := awscall.Begin(ctx)
 	defer cancel()
-	hop.Waiting(ctx, func() *model.Error { return c.classify(attempt.Pending()).Err })
+	pending := c
+	hop.Waiting(ctx, func() *model.Error { return pending.classify(attempt.Pending()).Err })
 	reply := attempt.End(send(callCtx, c), c.session.Secrets()...)
 	cl.observer.AWSCall(c.lane, c.action, reply.Class, reply.Took)
 	if reply.Class == awscall.OK {
 		return reply.RequestID, nil
 	}
 	if reply.Class == awscall.BadCredentials {
-		cl.sessions.Invalidate(c.lane, c.session, strings.HasPrefix(reply.Code, "ExpiredToken"))
+		cl.sessions.Invalidate(c.lane, c.session, reply.Expired())
 	}
 	if ctx.Err() == nil {
 		cl.log.Warn("AWS call failed", "action", c.action, "account", c.lane.Account, "region", c.lane.Region,
 			"group", c.group.Name, "code", reply.Code, "detail", reply.Message, "aws_request_id", reply.RequestID)
+	}
+	if reply.Class == awscall.Denied {
+		c.decoded = cl.decode(ctx, c, reply.Encoded)
 	}
 	return "", c.classify(reply)
 }

@@ -17,43 +17,30 @@ func (c call) classify(reply awscall.Reply) *model.Failure {
 	case awscall.Refused:
 		f = c.refusal(reply)
 	case awscall.Denied:
-		if len(c.targets) == 1 && c.targets[0].ID.Type() == model.TypeLambda && strings.Contains(reply.Message, "permission to invoke") {
-			f.Kind = model.BadTarget
-			f.Err = model.Errorf(model.TargetRefused, "AWS refused this function in %s (%s). Give elasticloadbalancing.amazonaws.com "+
-				"lambda:InvokeFunction on it first, with `aws lambda add-permission`", c.group, reply.Detail())
-			break
-		}
-		f.Err = model.Errorf(model.RolePermissionDenied, "AWS denied %s:%s to %s in %s (%s). Allow that action on %s in its permission policy, "+
-			"and check for a service control policy or boundary that denies it", c.service, c.action, c.session.Identity(), c.lane, reply.Detail(), c.iamResource())
+		f = c.denial(reply)
 	case awscall.BadCredentials:
+		cause, fix := reply.CredentialFault("Check that the account has enabled this region")
 		f.Kind = model.StaleCredentials
-		f.Err = model.Errorf(model.BrokerCredentialsMissing, "AWS does not accept the credentials of %s for %s in %s (%s). "+
-			"Check the broker's clock, and that the account has enabled this region", c.session.Identity(), c.action, c.lane, reply.Detail())
+		f.Err = model.Errorf(model.BrokerCredentialsMissing, "%s does not accept the credentials of %s for %s in %s: %s (%s)",
+			c.service.title(), c.session.Identity(), c.action, c.lane, cause, reply.Detail()).Fixed("%s", fix)
 	case awscall.Throttled:
 		f.Kind = model.Throttled
-		f.Err = model.Errorf(model.RateLimited, "AWS is throttling %s in %s (%s); other tools in that account share the budget. Retry", c.action, c.lane, reply.Detail())
+		f.Err = model.Errorf(model.RateLimited, "%s is throttling %s in %s (%s)", c.service.title(), c.action, c.lane, reply.Detail()).
+			Fixed("Retry; other tools in that account share the budget")
 		f.Err.RetryAfter = time.Second
 	case awscall.ServerError:
 		f.Kind = model.Transient
-		f.Err = model.Errorf(model.ELBUnreachable, "AWS at %s failed %s for %s (%s); the fault is AWS's, so retry", reply.Endpoint, c.action, c.lane, reply.Detail())
+		f.Err = model.Errorf(model.ELBUnreachable, "%s at %s failed %s for %s (%s)", c.service.title(), reply.Endpoint, c.action, c.lane, reply.Detail()).
+			Fixed("The fault is AWS's, so retry")
 	default:
 		if reply.Class == awscall.Unreachable {
 			f.Kind = model.Transient
 		}
-		f.Err = model.Errorf(model.ELBUnreachable, "the broker cannot reach AWS at %s for %s in %s: %s. This is the network, not IAM: "+
-			"check the broker's route, proxy and DNS; a private network needs the VPC endpoint com.amazonaws.%s.%s",
-			reply.Endpoint, c.action, c.lane, reply.Detail(), c.lane.Region, c.service)
+		f.Err = model.Errorf(model.ELBUnreachable, "the broker cannot reach %s at %s for %s in %s: %s", c.service.title(), reply.Endpoint, c.action, c.lane, reply.Detail()).
+			Fixed("%s", awscall.NetworkFix(c.lane.Region, string(c.service)))
 	}
 	f.Err.AWSRequestID = reply.RequestID
 	return f
-}
-
-// iamResource is what a policy must name: the reads take no resource-level permissions.
-func (c call) iamResource() string {
-	if len(c.targets) == 0 {
-		return `Resource "*"`
-	}
-	return c.group.String()
 }
 
 func (c call) refusal(reply awscall.Reply) *model.Failure {
@@ -66,14 +53,14 @@ func (c call) refusal(reply awscall.Reply) *model.Failure {
 			"Check the ARN, and that this identity belongs to account %s", c.group, c.session.Identity(), reply.Detail(), c.lane.Account)}
 	case reply.Code == "TooManyTargets":
 		return &model.Failure{Kind: model.GroupFull, Err: model.Errorf(model.TargetQuotaExceeded,
-			"target group %s or its load balancer is full (%s). Deregister targets first, or ask AWS to raise the quota", c.group, reply.Detail())}
+			"target group %s or its load balancer is full (%s)", c.group, reply.Detail()).Fixed("Deregister targets first, or ask AWS to raise the quota")}
 	case reply.Code == "TooManyRegistrationsForTargetId":
 		return &model.Failure{Kind: model.BadTarget, Offenders: c.named(reply.Message), Err: model.Errorf(model.TargetQuotaExceeded,
 			"the target is registered too many times on this load balancer (%s). Deregister it from other ports or groups first", reply.Detail())}
 	case len(c.targets) > 0:
 		locality, fix := readZoneComplaint(reply.Message)
 		return &model.Failure{Kind: model.BadTarget, Offenders: c.named(reply.Message), Locality: locality,
-			Err: model.Errorf(model.TargetRefused, "AWS refused %s for this target in %s (%s). %s", c.action, c.group, reply.Detail(), fix)}
+			Err: model.Errorf(model.TargetRefused, "AWS refused %s for this target in %s (%s)", c.action, c.group, reply.Detail()).Fixed("%s", fix)}
 	default:
 		return &model.Failure{Err: model.Errorf(model.InvalidRequest, "AWS refused %s in %s (%s). Check the account, the region and the group", c.action, c.lane, reply.Detail())}
 	}

@@ -2,13 +2,14 @@ package elb
 
 import (
 	"context"
-	"net/netip"
+	"slices"
+	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/tgbroker/tgbroker/internal/awscall"
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
@@ -58,7 +59,8 @@ func (cl *Client) describeGroups(ctx context.Context, lane model.Lane, group mod
 			return nil, "", model.Errorf(model.AccountNotConfigured, "the credentials configured for account %s belong to another account: "+
 				"correct its entry under `accounts` (useBrokerIdentity is only for the broker's own account)", lane.Account)
 		}
-		groups = append(groups, model.GroupFacts{LoadBalancers: described.LoadBalancerArns, Group: model.Group{
+		checkPort, _ := strconv.ParseUint(aws.ToString(described.HealthCheckPort), 10, 16) // "traffic-port" gives zero.
+		groups = append(groups, model.GroupFacts{LoadBalancers: described.LoadBalancerArns, HealthCheckPort: model.Port(checkPort), Group: model.Group{
 			ARN:      arn,
 			Type:     model.TargetType(described.TargetType),
 			Protocol: model.Protocol(described.Protocol),
@@ -96,35 +98,53 @@ func (cl *Client) Tags(ctx context.Context, groups []model.GroupRef) (map[model.
 	return tags, nil
 }
 
-// Subnets returns the address ranges of one page of a VPC's subnets, and the
-// next page's token if there is one.
-func (cl *Client) Subnets(ctx context.Context, lane model.Lane, vpc model.VPCID, token string) ([]netip.Prefix, string, error) {
-	input := &ec2.DescribeSubnetsInput{
-		Filters:    []ec2types.Filter{{Name: aws.String("vpc-id"), Values: []string{string(vpc)}}},
-		MaxResults: aws.Int32(1000),
-		NextToken:  unlessZero(token),
-	}
-	var output *ec2.DescribeSubnetsOutput
-	_, err := cl.do(ctx, call{service: serviceEC2, action: "DescribeSubnets", lane: lane}, func(ctx context.Context, c call) (err error) {
-		output, err = cl.ec2.DescribeSubnets(ctx, input, c.ec2Options)
+// PreservesClientIP reports whether the group's targets see the clients' own addresses.
+func (cl *Client) PreservesClientIP(ctx context.Context, group model.GroupRef) (preserves bool, err error) {
+	_, err = cl.do(ctx, call{service: serviceELB, action: "DescribeTargetGroupAttributes", lane: group.Lane, group: group}, func(ctx context.Context, c call) error {
+		output, err := cl.elb.DescribeTargetGroupAttributes(ctx, &elbv2.DescribeTargetGroupAttributesInput{TargetGroupArn: aws.String(group.String())}, c.elbOptions)
+		if err == nil {
+			preserves = slices.ContainsFunc(output.Attributes, func(a types.TargetGroupAttribute) bool {
+				return aws.ToString(a.Key) == "preserve_client_ip.enabled" && aws.ToString(a.Value) == "true"
+			})
+		}
+		return err
+	})
+	return preserves, err
+}
+
+// Balancer describes a load balancer.
+func (cl *Client) Balancer(ctx context.Context, lane model.Lane, arn string) (model.Balancer, error) {
+	var output *elbv2.DescribeLoadBalancersOutput
+	_, err := cl.do(ctx, call{service: serviceELB, action: "DescribeLoadBalancers", lane: lane}, func(ctx context.Context, c call) (err error) {
+		output, err = cl.elb.DescribeLoadBalancers(ctx, &elbv2.DescribeLoadBalancersInput{LoadBalancerArns: []string{arn}}, c.elbOptions)
 		return err
 	})
 	if err != nil {
-		return nil, "", err
+		return model.Balancer{}, err
 	}
-	var ranges []netip.Prefix
-	add := func(block *string) {
-		if prefix, err := netip.ParsePrefix(aws.ToString(block)); err == nil {
-			ranges = append(ranges, prefix)
-		}
+	if len(output.LoadBalancers) == 0 {
+		return model.Balancer{}, model.Errorf(model.InvalidRequest, "AWS has no load balancer %s", arn)
 	}
-	for _, subnet := range output.Subnets {
-		add(subnet.CidrBlock)
-		for _, block := range subnet.Ipv6CidrBlockAssociationSet {
-			if block.Ipv6CidrBlockState == nil || block.Ipv6CidrBlockState.State == ec2types.SubnetCidrBlockStateCodeAssociated {
-				add(block.Ipv6CidrBlock)
-			}
-		}
+	described := output.LoadBalancers[0]
+	balancer := model.Balancer{Name: aws.ToString(described.LoadBalancerName), VPC: model.VPCID(aws.ToString(described.VpcId))}
+	for _, id := range described.SecurityGroups {
+		balancer.SecurityGroups = append(balancer.SecurityGroups, model.SecurityGroupID(id))
 	}
-	return ranges, aws.ToString(output.NextToken), nil
+	for _, zone := range described.AvailabilityZones {
+		balancer.Subnets = append(balancer.Subnets, model.Subnet{ID: model.SubnetID(aws.ToString(zone.SubnetId)), Zone: model.Zone(aws.ToString(zone.ZoneName))})
+	}
+	return balancer, nil
+}
+
+// Reach finds out whether ELB answers in the region, with a request that carries no credentials.
+func (cl *Client) Reach(ctx context.Context, lane model.Lane) error {
+	ctx, attempt, cancel := awscall.Begin(ctx)
+	defer cancel()
+	_, err := cl.elb.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{PageSize: aws.Int32(1)}, func(o *elbv2.Options) {
+		o.Region, o.Credentials = string(lane.Region), aws.AnonymousCredentials{}
+	})
+	if reply := attempt.End(err); reply.Class != awscall.OK && reply.Code == "" {
+		return call{service: serviceELB, action: "DescribeTargetGroups", lane: lane}.classify(reply)
+	}
+	return nil
 }

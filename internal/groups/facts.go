@@ -113,6 +113,11 @@ func (d *Directory) Tags(ctx context.Context, group model.GroupRef) (model.Tags,
 	if known, ok := d.tags.Get(group); ok && time.Since(known.at) < tagMemory {
 		return known.value, nil
 	}
+	return d.FreshTags(ctx, group)
+}
+
+// FreshTags is like Tags, but always asks AWS.
+func (d *Directory) FreshTags(ctx context.Context, group model.GroupRef) (model.Tags, error) {
 	return d.tagReads.get(ctx, group.Lane, group, d.timedOut(model.GroupRef{Lane: group.Lane}))
 }
 

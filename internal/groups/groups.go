@@ -9,7 +9,6 @@ package groups
 import (
 	"context"
 	"log/slog"
-	"net/netip"
 	"sync"
 	"time"
 
@@ -24,13 +23,13 @@ const (
 	maxCachedVPCs   = 4096
 )
 
-// AWS is the calls that this package makes. Each is one request.
+// AWS is the calls that this package makes. Each is one request to ELB at most.
 type AWS interface {
 	Group(ctx context.Context, group model.GroupRef) (model.GroupFacts, error)
 	Groups(ctx context.Context, lane model.Lane, marker string) (page []model.GroupFacts, next string, err error)
 	Tags(ctx context.Context, groups []model.GroupRef) (map[model.GroupRef]model.Tags, error)
 	Health(ctx context.Context, group model.GroupRef) ([]model.TargetHealth, error)
-	Subnets(ctx context.Context, lane model.Lane, vpc model.VPCID, token string) (page []netip.Prefix, next string, err error)
+	Subnets(ctx context.Context, lane model.Lane, vpc model.VPCID) ([]model.Subnet, error)
 	Write(ctx context.Context, group model.GroupRef, kind model.WriteKind, targets []model.TargetSpec) (model.AWSRequestID, error)
 }
 
@@ -53,6 +52,8 @@ type Directory struct {
 	vpcs         *lru.Cache[vpcKey, *vpc]
 	// deleted has the ARNs that AWS last said it does not have.
 	deleted *lru.Cache[model.GroupRef, struct{}]
+	// failedWrites has the last failure of each kind of write, until one succeeds.
+	failedWrites *lru.Cache[writeKey, FailedWrite]
 	// listeners holds a chan struct{} for each model.GroupRef that is followed.
 	listeners sync.Map
 }
@@ -67,11 +68,12 @@ type dated[V any] struct {
 func New(aws AWS, lanes *lane.Lanes, log *slog.Logger) *Directory {
 	d := &Directory{
 		aws: aws, lanes: lanes, log: log, background: newBackground(),
-		facts:   newCache[model.GroupRef, dated[model.Group]](2 * maxCachedGroups),
-		tags:    newCache[model.GroupRef, dated[model.Tags]](maxCachedGroups),
-		health:  newCache[model.GroupRef, *groupHealth](maxCachedGroups),
-		deleted: newCache[model.GroupRef, struct{}](maxCachedGroups),
-		vpcs:    newCache[vpcKey, *vpc](maxCachedVPCs),
+		facts:        newCache[model.GroupRef, dated[model.Group]](2 * maxCachedGroups),
+		tags:         newCache[model.GroupRef, dated[model.Tags]](maxCachedGroups),
+		health:       newCache[model.GroupRef, *groupHealth](maxCachedGroups),
+		deleted:      newCache[model.GroupRef, struct{}](maxCachedGroups),
+		failedWrites: newCache[writeKey, FailedWrite](maxFailedWrites),
+		vpcs:         newCache[vpcKey, *vpc](maxCachedVPCs),
 	}
 	d.factReads = newSharedReads(d.background, d.readFacts)
 	d.listingReads = newSharedReads(d.background, single(d.readListing))
@@ -124,7 +126,7 @@ func (d *Directory) timedOut(about model.GroupRef) func() error {
 		if stalled := d.lanes.Stalled(about, since); stalled != nil {
 			return stalled
 		}
-		return lane.ReadTimedOut(about.Lane)
+		return d.lanes.ReadTimedOut(about.Lane, since)
 	}
 }
 

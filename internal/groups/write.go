@@ -17,11 +17,15 @@ func (d *Directory) Send(ctx context.Context, group model.Group, kind model.Writ
 	if err == nil {
 		getOrAdd(d.health, group.ARN).wrote(kind, sent)
 		d.deleted.Remove(group.ARN)
+		d.noteWrite(group.ARN, kind, batch, nil)
 		return lane.Receipt{Sent: sent, AWSRequestID: requestID}, nil
 	}
 	failure := *model.AsFailure(err)
 	if corrected := d.learn(group, batch, sent, &failure); len(corrected) > 0 {
 		failure.Kind, failure.Offenders = model.WrongZone, corrected
+	}
+	if failure.Unexplained {
+		failure = d.withTags(ctx, group.ARN, failure)
 	}
 	if failure.Kind == model.GroupGone {
 		d.forget(group.ARN)
@@ -37,7 +41,28 @@ func (d *Directory) Send(ctx context.Context, group model.Group, kind model.Writ
 		}
 		failure.Offenders = nil // So each is tried alone, and gets that check, before it fails.
 	}
+	d.noteWrite(group.ARN, kind, batch, &failure)
 	return lane.Receipt{}, &failure
+}
+
+// withTags adds the group's tags to a denial, since a policy's condition on one
+// is a likely cause that AWS does not name. Under such a policy a deleted group
+// is denied too, and this is how that shows.
+func (d *Directory) withTags(ctx context.Context, group model.GroupRef, denial model.Failure) model.Failure {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	tags, err := d.FreshTags(ctx, group)
+	if model.IsGroupGone(err) {
+		return *model.GroupNotFound(group)
+	}
+	known := "its tags are: " + tags.String()
+	if err != nil {
+		known = "its tags could not be read, which takes elasticloadbalancing:DescribeTags"
+	}
+	explained := *denial.Err
+	explained.Message = denial.Err.Cause()
+	denial.Err = explained.Fixed("%s. If a policy allows it only for groups with a certain tag, tag the group; %s", denial.Err.Fix, known)
+	return denial
 }
 
 // present returns those of the batch that the group has.

@@ -87,16 +87,15 @@ func (d *Directory) awaitSubnets(ctx context.Context, v *vpc, group model.Group)
 }
 
 // readSubnets is outside the lane's budget, because EC2 has buckets of its own.
-func (d *Directory) readSubnets(ctx context.Context, group model.Group) (subnets []netip.Prefix) {
-	for token, more := "", true; more; more = token != "" {
-		page, next, err := d.aws.Subnets(ctx, group.ARN.Lane, group.VPC, token)
-		if err != nil {
-			d.log.Info("cannot read a VPC's subnets; zones will be learned from AWS's refusals", "vpc", group.VPC, "error", err)
-			return nil
-		}
-		subnets, token = append(subnets, page...), next
+func (d *Directory) readSubnets(ctx context.Context, group model.Group) (ranges []netip.Prefix) {
+	subnets, err := d.aws.Subnets(ctx, group.ARN.Lane, group.VPC)
+	if err != nil {
+		d.log.Info("cannot read a VPC's subnets; zones will be learned from AWS's refusals", "vpc", group.VPC, "error", err)
 	}
-	return subnets
+	for _, subnet := range subnets {
+		ranges = append(ranges, subnet.Ranges...)
+	}
+	return ranges
 }
 
 // locate trusts AWS's word on this very subnet first, then the subnets, then

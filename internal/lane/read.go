@@ -15,12 +15,12 @@ const concurrentSpareReads = 4
 func (ls *Lanes) Read(ctx context.Context, about model.GroupRef, read func(context.Context) error) error {
 	l := ls.hold(about.Lane)
 	defer l.release()
-	for attempts := 0; ; {
+	for attempts, began := 0, time.Now(); ; {
 		if err := l.awaitCredentials(ctx); err != nil {
 			return err
 		}
 		if !l.takeReadToken(ctx) {
-			return ReadTimedOut(l.key)
+			return ls.ReadTimedOut(l.key, began)
 		}
 		err := l.call(ctx, about, read)
 		throttled := err != nil && model.AsFailure(err).Kind == model.Throttled
@@ -43,10 +43,10 @@ func (ls *Lanes) Read(ctx context.Context, about model.GroupRef, read func(conte
 	}
 }
 
-// ReadTimedOut is the error for a read that was still waiting for its turn.
-func ReadTimedOut(key model.Lane) *model.Error {
-	err := model.Errorf(model.RateLimited, "time ran out while a read waited for AWS's request budget in %s; nothing was changed. "+
-		"Retry with a longer deadline; other tools in that account share the budget", key)
+// ReadTimedOut is the error for a read that had been waiting for its turn since then.
+func (ls *Lanes) ReadTimedOut(key model.Lane, since time.Time) *model.Error {
+	err := model.Errorf(model.RateLimited, "time ran out while a read waited for AWS's request budget in %s%s; nothing was changed", key, ls.Throttling(key, since)).
+		Fixed("Retry with a longer deadline; other tools in that account share the budget")
 	err.RetryAfter = time.Second
 	return err
 }
@@ -99,10 +99,10 @@ func (ls *Lanes) WhenSpare(ctx context.Context, key model.Lane, work func() erro
 	case l.spareTurns <- struct{}{}:
 		defer func() { <-l.spareTurns }()
 	case <-ctx.Done():
-		return ReadTimedOut(key)
+		return ls.ReadTimedOut(key, time.Now())
 	}
 	if !l.awaitReadBudget(ctx, spareReserve, func(time.Time) {}) {
-		return ReadTimedOut(key)
+		return ls.ReadTimedOut(key, time.Now())
 	}
 	return work()
 }

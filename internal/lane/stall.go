@@ -17,8 +17,9 @@ type callLog struct {
 	running    map[*runningCall]struct{}
 	lastAnswer time.Time
 	// outage is the last failure to get an answer, unless one has come since.
-	outage   *model.Error
-	outageAt time.Time
+	outage      *model.Error
+	outageAt    time.Time
+	throttledAt time.Time
 }
 
 type runningCall struct {
@@ -40,6 +41,9 @@ func (l *lane) call(ctx context.Context, about model.GroupRef, run func(context.
 	err := l.track(ctx, &runningCall{about: about}, run)
 	l.state.Lock()
 	defer l.state.Unlock()
+	if err != nil && model.AsFailure(err).Kind == model.Throttled {
+		l.calls.throttledAt = time.Now()
+	}
 	if model.HasReason(err, model.ELBUnreachable) {
 		l.calls.outage, l.calls.outageAt = model.AsError(err), time.Now()
 	} else {
@@ -95,4 +99,16 @@ func (ls *Lanes) Stalled(about model.GroupRef, since time.Time) *model.Error {
 	default:
 		return l.calls.outage
 	}
+}
+
+// Throttling returns a clause that says so if AWS has throttled the lane since then, and else nothing.
+func (ls *Lanes) Throttling(key model.Lane, since time.Time) string {
+	l := ls.hold(key)
+	defer l.release()
+	l.state.Lock()
+	defer l.state.Unlock()
+	if l.calls.throttledAt.Before(since) {
+		return ""
+	}
+	return ", where ELB is throttling the broker's calls"
 }

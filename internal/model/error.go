@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -49,6 +50,8 @@ func (r Reason) Retryable() bool {
 type Error struct {
 	Reason  Reason
 	Message string
+	// Fix, if set, is the part of the message that says what to do.
+	Fix string
 	// RetryAfter is set with RateLimited.
 	RetryAfter time.Duration
 	// AWSRequestID is set if AWS answered.
@@ -67,6 +70,22 @@ func (e *Error) Adding(text string) *Error {
 	longer := *e
 	longer.Message += text
 	return &longer
+}
+
+// Fixed returns a copy of the error that ends by saying what to do.
+func (e *Error) Fixed(format string, args ...any) *Error {
+	fix := fmt.Sprintf(format, args...)
+	fixed := e.Adding(". " + fix)
+	fixed.Fix = fix
+	return fixed
+}
+
+// Cause returns the message without its Fix.
+func (e *Error) Cause() string {
+	if e.Fix == "" {
+		return e.Message
+	}
+	return strings.Replace(e.Message, ". "+e.Fix, "", 1)
 }
 
 // AsError returns the Error in err's chain. Any other error is a bug, and

@@ -43,6 +43,8 @@ type Failure struct {
 	Unanswered bool
 	// Offenders are the targets of the call that AWS named. There may be others.
 	Offenders []TargetID
+	// Unexplained marks a denial for which AWS has not said what it compared.
+	Unexplained bool
 	// Present are the targets of a GroupFull call that a read shows to need no room.
 	Present []Target
 	// Locality is what a refusal over zones said about the offender.
@@ -70,5 +72,5 @@ func GroupNotFound(group GroupRef) *Failure {
 	if !group.ByName() {
 		fix = "A group that was created again has a new ARN; " + group.WithoutID().String() + " always names the current one"
 	}
-	return &Failure{Kind: GroupGone, Err: Errorf(TargetGroupNotFound, "AWS has no target group %s. %s", group, fix)}
+	return &Failure{Kind: GroupGone, Err: Errorf(TargetGroupNotFound, "AWS has no target group %s", group).Fixed("%s", fix)}
 }

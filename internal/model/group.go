@@ -2,7 +2,10 @@ package model
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -112,7 +115,20 @@ type Group struct {
 type GroupFacts struct {
 	Group
 	LoadBalancers []string
+	// HealthCheckPort is zero if each target is checked on its own port.
+	HealthCheckPort Port
 }
 
 // Tags are a target group's tags.
 type Tags map[string]string
+
+func (t Tags) String() string {
+	if len(t) == 0 {
+		return "none"
+	}
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(t)) {
+		pairs = append(pairs, strconv.Quote(key+"="+t[key]))
+	}
+	return Clip(strings.Join(pairs, ", "), 2000)
+}

@@ -113,3 +113,15 @@ func matchPart(pattern, s string, equal func(want, have byte) bool) bool {
 	}
 	return strings.Trim(pattern[p:], "*") == ""
 }
+
+// GroupParts is a target group pattern taken apart. Each part is a pattern.
+type GroupParts struct{ Partition, Region, Account, Resource Pattern }
+
+// GroupParts takes apart a pattern from ParseGroupPattern.
+func (p Pattern) GroupParts() GroupParts {
+	parts := strings.SplitN(string(p), ":", 6)
+	if len(parts) < 6 {
+		return GroupParts{"*", "*", "*", "*"}
+	}
+	return GroupParts{Pattern(parts[1]), Pattern(parts[3]), Pattern(parts[4]), Pattern(parts[5])}
+}

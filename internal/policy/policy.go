@@ -139,9 +139,8 @@ func (s Scope) Check(targets []model.Target) ([]GrantName, error) {
 }
 
 func (s Scope) deny(object, why string) error {
-	return model.Errorf(model.PolicyDenied, "%s may not %s%s %s: %s. "+
-		"`broker whoami` shows its grants; the broker's operators can add one",
-		model.Clip(string(s.caller.Principal), 300), s.action, object, s.subject, why)
+	return model.Errorf(model.PolicyDenied, "%s may not %s%s %s: %s", model.Clip(string(s.caller.Principal), 300), s.action, object, s.subject, why).
+		Fixed("`broker whoami` shows its grants, and `broker diagnose` the nearest; the broker's operators can add one")
 }
 
 // Allows reports whether Check would pass.

@@ -42,9 +42,18 @@ var actions = map[string]audit.Action{
 	pb.BrokerService_List_FullMethodName:             audit.List,
 	pb.BrokerService_ListTargetGroups_FullMethodName: audit.ListTargetGroups,
 	pb.BrokerService_ListClaims_FullMethodName:       audit.ListClaims,
+	pb.BrokerService_Diagnose_FullMethodName:         audit.Diagnose,
 	pb.BrokerService_Renew_FullMethodName:            audit.Renew,
 	pb.BrokerService_Watch_FullMethodName:            audit.Watch,
 	pb.BrokerService_WhoAmI_FullMethodName:           audit.WhoAmI,
+}
+
+// costOf is how many requests a call counts as. Diagnose makes a dozen AWS calls of its own.
+func costOf(action audit.Action) int {
+	if action == audit.Diagnose {
+		return 20
+	}
+	return 1
 }
 
 // isPublic reports whether the method needs no credentials.
@@ -105,7 +114,7 @@ func (s *Server) serve(ctx context.Context, method string, req proto.Message, ha
 		return err
 	}
 	call.Audit.Principal, call.Audit.Pod, call.Audit.PodUID = call.Caller.Principal, call.Caller.Pod.Name, call.Caller.Pod.UID
-	if err := s.limiter.admit(call.Caller); err != nil {
+	if err := s.limiter.admit(call.Caller, costOf(call.Audit.Action)); err != nil {
 		return err
 	}
 	if size := proto.Size(req); size > maxRequestBytes {
@@ -127,6 +136,9 @@ func (s *Server) conclude(method string, call service.Call, req proto.Message, e
 	if _, recorded := errors.AsType[everyTargetFailed](err); !recorded && !errors.Is(err, errStopping) {
 		call.Audit.Targets = describeTargets(req, call.Caller.Principal != "")
 		s.deps.Audit.Refusal(call.Audit, cause)
+	}
+	if call.Caller.Principal != "" && cause.Reason != model.Internal {
+		s.deps.Service.NoteFailure(call, cause.Reason)
 	}
 	st := toStatus(cause, id)
 	s.deps.Observer.RPC(method, st.Code(), cause.Reason, took)

@@ -136,6 +136,10 @@ func (a api) Watch(req *pb.WatchRequest, stream pb.BrokerService_WatchServer) er
 	})
 }
 
+func (a api) Diagnose(ctx context.Context, req *pb.DiagnoseRequest) (*pb.DiagnoseResponse, error) {
+	return &pb.DiagnoseResponse{Checks: each(a.service.Diagnose(ctx, callOf(ctx), parseDiagnosis(req)), CheckMessage)}, nil
+}
+
 func (a api) WhoAmI(ctx context.Context, _ *pb.WhoAmIRequest) (*pb.WhoAmIResponse, error) {
 	call := callOf(ctx)
 	grants, issuerCIDRs := a.service.WhoAmI(call)

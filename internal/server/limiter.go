@@ -41,8 +41,8 @@ func (l *limiter) set(limits Limits) {
 	}
 }
 
-// admit spends one of the caller's tokens, or fails with RateLimited.
-func (l *limiter) admit(caller model.Caller) error {
+// admit spends the caller's tokens, or fails with RateLimited.
+func (l *limiter) admit(caller model.Caller, cost int) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	key := caller.Holder("")
@@ -51,13 +51,13 @@ func (l *limiter) admit(caller model.Caller) error {
 		bucket = rate.NewLimiter(rate.Limit(l.limits.RequestsPerSecond), l.limits.RequestBurst)
 		l.buckets.Add(key, bucket)
 	}
-	if bucket.Allow() {
+	if cost = min(cost, l.limits.RequestBurst); bucket.AllowN(time.Now(), cost) {
 		return nil
 	}
 	err := model.Errorf(model.RateLimited, "%s is over its limit of %v requests a second, with a burst of %d; nothing was done. "+
 		"Slow down, send more targets in each request, or have limits.requestsPerSecond raised",
 		model.Clip(string(caller.Principal), 300), l.limits.RequestsPerSecond, l.limits.RequestBurst)
-	err.RetryAfter = max(time.Millisecond, time.Duration((1-bucket.Tokens())/l.limits.RequestsPerSecond*float64(time.Second)))
+	err.RetryAfter = max(time.Millisecond, time.Duration((float64(cost)-bucket.Tokens())/l.limits.RequestsPerSecond*float64(time.Second)))
 	return err
 }
 

@@ -2,10 +2,12 @@ package server
 
 import (
 	"fmt"
+	"strings"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/tgbroker/tgbroker/internal/diagnose"
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/policy"
 	"github.com/tgbroker/tgbroker/internal/service"
@@ -83,4 +85,12 @@ func grantMessage(g *policy.Grant) *pb.Grant {
 		grant.MaxTtl = durationpb.New(g.MaxTTL)
 	}
 	return grant
+}
+
+// CheckMessage returns a check as the API has it.
+func CheckMessage(c diagnose.Check) *pb.Check {
+	return &pb.Check{
+		Name: string(c.Name), Status: pb.CheckStatus(pb.CheckStatus_value["CHECK_STATUS_"+string(c.Status)]), Reason: c.Reason,
+		Detail: strings.ToValidUTF8(c.Detail, ""), Fix: strings.ToValidUTF8(c.Fix, ""),
+	}
 }

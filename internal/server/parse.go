@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tgbroker/tgbroker/internal/model"
@@ -128,4 +129,14 @@ func parseClaimFilter(req *pb.ListClaimsRequest) (filter service.ClaimFilter, er
 		filter.Group, err = parseGroup(req.GetTargetGroup())
 	}
 	return filter, err
+}
+
+func parseDiagnosis(req *pb.DiagnoseRequest) (d service.Diagnosis) {
+	if d.Group, d.Malformed = parseGroup(req.GetTargetGroup()); d.Malformed == nil && proto.Size(req.GetTarget()) > 0 {
+		spec, field, err := parseTarget(req.GetTarget())
+		if d.Target = &spec; err != nil {
+			d.Malformed = invalid("target."+field, err)
+		}
+	}
+	return d
 }

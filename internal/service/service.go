@@ -6,7 +6,10 @@
 package service
 
 import (
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/tgbroker/tgbroker/internal/audit"
+	"github.com/tgbroker/tgbroker/internal/diagnose"
 	"github.com/tgbroker/tgbroker/internal/groups"
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/targets"
@@ -14,16 +17,19 @@ import (
 
 // Service is safe for concurrent use.
 type Service struct {
-	access    *Access
-	directory *groups.Directory
-	claims    *targets.Manager
-	audit     *audit.Log
-	feeds     *feeds
+	access       *Access
+	directory    *groups.Directory
+	claims       *targets.Manager
+	audit        *audit.Log
+	feeds        *feeds
+	examiner     *diagnose.Examiner
+	lastFailures *lru.Cache[model.Principal, failedCall]
 }
 
 // New returns a service over these parts.
-func New(access *Access, directory *groups.Directory, claims *targets.Manager, record *audit.Log) *Service {
-	s := &Service{access: access, directory: directory, claims: claims, audit: record}
+func New(access *Access, directory *groups.Directory, claims *targets.Manager, examiner *diagnose.Examiner, record *audit.Log) *Service {
+	s := &Service{access: access, directory: directory, claims: claims, examiner: examiner, audit: record}
+	s.lastFailures, _ = lru.New[model.Principal, failedCall](maxRememberedCallers) // fails only for a size below 1
 	s.feeds = &feeds{directory: directory, statuses: s.watchedStatuses, byGroup: map[model.GroupRef]*feed{}}
 	return s
 }

@@ -77,7 +77,7 @@ func assessHealth(health client.Health) assessment {
 		return assessment{ready: true, level: slog.LevelWarn, words: "is registered, but the group has no health checks; counted as ready"}
 	case state == "" || state == model.StateInitial:
 		return assessment{words: "is registered, and waiting for the load balancer's first health checks"}
-	case reason == "Target.Timeout":
+	case reason == model.ReasonTimeout:
 		return assessment{level: slog.LevelWarn, words: "is unhealthy, as the load balancer's health checks time out: check that the app listens, and that its security groups admit the load balancer"}
 	default:
 		return assessment{level: slog.LevelWarn, words: fmt.Sprintf("is not healthy: the load balancer says %s (%s: %s)", state, reason, health.Description)}

@@ -139,8 +139,8 @@ func (m *Manager) explainWait(g *group, since time.Time, state string) *model.Er
 	if stalled := m.deps.Lanes.Stalled(g.ARN, since); stalled != nil {
 		return stalled.Adding(". The outcome is unknown: " + state + ". Retry")
 	}
-	return model.Errorf(model.OutcomeUnknown, "time ran out with the write queued behind AWS's request budget for %s: %s. "+
-		"Retry, with a longer deadline; other tools in that account share the budget", g.ARN.Lane, state)
+	return model.Errorf(model.OutcomeUnknown, "time ran out with the write queued behind AWS's request budget for %s%s: %s. "+
+		"Retry, with a longer deadline; other tools in that account share the budget", g.ARN.Lane, m.deps.Lanes.Throttling(g.ARN.Lane, since), state)
 }
 
 // rehearsed returns a dry run's result.

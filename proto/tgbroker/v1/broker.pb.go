@@ -24,6 +24,62 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type CheckStatus int32
+
+const (
+	CheckStatus_CHECK_STATUS_UNSPECIFIED CheckStatus = 0
+	CheckStatus_CHECK_STATUS_PASS        CheckStatus = 1
+	CheckStatus_CHECK_STATUS_WARN        CheckStatus = 2
+	CheckStatus_CHECK_STATUS_FAIL        CheckStatus = 3
+	// The check could not look. Its fix says what it would need.
+	CheckStatus_CHECK_STATUS_UNKNOWN CheckStatus = 4
+)
+
+// Enum value maps for CheckStatus.
+var (
+	CheckStatus_name = map[int32]string{
+		0: "CHECK_STATUS_UNSPECIFIED",
+		1: "CHECK_STATUS_PASS",
+		2: "CHECK_STATUS_WARN",
+		3: "CHECK_STATUS_FAIL",
+		4: "CHECK_STATUS_UNKNOWN",
+	}
+	CheckStatus_value = map[string]int32{
+		"CHECK_STATUS_UNSPECIFIED": 0,
+		"CHECK_STATUS_PASS":        1,
+		"CHECK_STATUS_WARN":        2,
+		"CHECK_STATUS_FAIL":        3,
+		"CHECK_STATUS_UNKNOWN":     4,
+	}
+)
+
+func (x CheckStatus) Enum() *CheckStatus {
+	p := new(CheckStatus)
+	*p = x
+	return p
+}
+
+func (x CheckStatus) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CheckStatus) Descriptor() protoreflect.EnumDescriptor {
+	return file_tgbroker_v1_broker_proto_enumTypes[0].Descriptor()
+}
+
+func (CheckStatus) Type() protoreflect.EnumType {
+	return &file_tgbroker_v1_broker_proto_enumTypes[0]
+}
+
+func (x CheckStatus) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CheckStatus.Descriptor instead.
+func (CheckStatus) EnumDescriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{0}
+}
+
 type Outcome int32
 
 const (
@@ -83,11 +139,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_tgbroker_v1_broker_proto_enumTypes[0].Descriptor()
+	return file_tgbroker_v1_broker_proto_enumTypes[1].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_tgbroker_v1_broker_proto_enumTypes[0]
+	return &file_tgbroker_v1_broker_proto_enumTypes[1]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -96,7 +152,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{0}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{1}
 }
 
 type RegisterRequest struct {
@@ -1147,6 +1203,184 @@ func (x *ListClaimsResponse) GetNextPageToken() string {
 	return ""
 }
 
+type DiagnoseRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An ARN, or "<account>/<region>/<name>".
+	TargetGroup string `protobuf:"bytes,1,opt,name=target_group,json=targetGroup,proto3" json:"target_group,omitempty"`
+	// Unset means one of the group's unhealthy targets, if it has any.
+	Target        *Target `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiagnoseRequest) Reset() {
+	*x = DiagnoseRequest{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiagnoseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiagnoseRequest) ProtoMessage() {}
+
+func (x *DiagnoseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiagnoseRequest.ProtoReflect.Descriptor instead.
+func (*DiagnoseRequest) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *DiagnoseRequest) GetTargetGroup() string {
+	if x != nil {
+		return x.TargetGroup
+	}
+	return ""
+}
+
+func (x *DiagnoseRequest) GetTarget() *Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+type DiagnoseResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order of the hops.
+	Checks        []*Check `protobuf:"bytes,1,rep,name=checks,proto3" json:"checks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiagnoseResponse) Reset() {
+	*x = DiagnoseResponse{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiagnoseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiagnoseResponse) ProtoMessage() {}
+
+func (x *DiagnoseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiagnoseResponse.ProtoReflect.Descriptor instead.
+func (*DiagnoseResponse) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *DiagnoseResponse) GetChecks() []*Check {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+type Check struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A stable name, such as "assume_role".
+	Name   string      `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Status CheckStatus `protobuf:"varint,2,opt,name=status,proto3,enum=tgbroker.v1.CheckStatus" json:"status,omitempty"`
+	// An error reason, or AWS's health reason. Empty for a pass.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	// What to do. A command is on a line of its own.
+	Fix           string `protobuf:"bytes,5,opt,name=fix,proto3" json:"fix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Check) Reset() {
+	*x = Check{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Check) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Check) ProtoMessage() {}
+
+func (x *Check) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Check.ProtoReflect.Descriptor instead.
+func (*Check) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Check) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Check) GetStatus() CheckStatus {
+	if x != nil {
+		return x.Status
+	}
+	return CheckStatus_CHECK_STATUS_UNSPECIFIED
+}
+
+func (x *Check) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Check) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Check) GetFix() string {
+	if x != nil {
+		return x.Fix
+	}
+	return ""
+}
+
 type WhoAmIRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1155,7 +1389,7 @@ type WhoAmIRequest struct {
 
 func (x *WhoAmIRequest) Reset() {
 	*x = WhoAmIRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1167,7 +1401,7 @@ func (x *WhoAmIRequest) String() string {
 func (*WhoAmIRequest) ProtoMessage() {}
 
 func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1180,7 +1414,7 @@ func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhoAmIRequest.ProtoReflect.Descriptor instead.
 func (*WhoAmIRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{16}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{19}
 }
 
 type WhoAmIResponse struct {
@@ -1202,7 +1436,7 @@ type WhoAmIResponse struct {
 
 func (x *WhoAmIResponse) Reset() {
 	*x = WhoAmIResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1214,7 +1448,7 @@ func (x *WhoAmIResponse) String() string {
 func (*WhoAmIResponse) ProtoMessage() {}
 
 func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1227,7 +1461,7 @@ func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhoAmIResponse.ProtoReflect.Descriptor instead.
 func (*WhoAmIResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{17}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WhoAmIResponse) GetPrincipal() string {
@@ -1288,7 +1522,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1534,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1547,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{18}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Target) GetId() string {
@@ -1357,7 +1591,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1369,7 +1603,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1382,7 +1616,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{19}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Result) GetTarget() *Target {
@@ -1423,7 +1657,7 @@ type TargetStatus struct {
 
 func (x *TargetStatus) Reset() {
 	*x = TargetStatus{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1435,7 +1669,7 @@ func (x *TargetStatus) String() string {
 func (*TargetStatus) ProtoMessage() {}
 
 func (x *TargetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1448,7 +1682,7 @@ func (x *TargetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetStatus.ProtoReflect.Descriptor instead.
 func (*TargetStatus) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{20}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *TargetStatus) GetTarget() *Target {
@@ -1528,7 +1762,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1540,7 +1774,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1553,7 +1787,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{21}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Claim) GetTargetGroup() string {
@@ -1686,7 +1920,7 @@ type TargetGroup struct {
 
 func (x *TargetGroup) Reset() {
 	*x = TargetGroup{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1698,7 +1932,7 @@ func (x *TargetGroup) String() string {
 func (*TargetGroup) ProtoMessage() {}
 
 func (x *TargetGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1711,7 +1945,7 @@ func (x *TargetGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetGroup.ProtoReflect.Descriptor instead.
 func (*TargetGroup) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{22}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *TargetGroup) GetArn() string {
@@ -1790,7 +2024,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +2036,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +2049,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{23}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Grant) GetName() string {
@@ -1956,7 +2190,18 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\"h\n" +
 	"\x12ListClaimsResponse\x12*\n" +
 	"\x06claims\x18\x01 \x03(\v2\x12.tgbroker.v1.ClaimR\x06claims\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x0f\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"a\n" +
+	"\x0fDiagnoseRequest\x12!\n" +
+	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12+\n" +
+	"\x06target\x18\x02 \x01(\v2\x13.tgbroker.v1.TargetR\x06target\">\n" +
+	"\x10DiagnoseResponse\x12*\n" +
+	"\x06checks\x18\x01 \x03(\v2\x12.tgbroker.v1.CheckR\x06checks\"\x8f\x01\n" +
+	"\x05Check\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
+	"\x06status\x18\x02 \x01(\x0e2\x18.tgbroker.v1.CheckStatusR\x06status\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06detail\x18\x04 \x01(\tR\x06detail\x12\x10\n" +
+	"\x03fix\x18\x05 \x01(\tR\x03fix\"\x0f\n" +
 	"\rWhoAmIRequest\"\xcb\x01\n" +
 	"\x0eWhoAmIResponse\x12\x1c\n" +
 	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12\x10\n" +
@@ -2025,7 +2270,13 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\amax_ttl\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06maxTtl\x1aB\n" +
 	"\x14TargetGroupTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\xdb\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\x8a\x01\n" +
+	"\vCheckStatus\x12\x1c\n" +
+	"\x18CHECK_STATUS_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11CHECK_STATUS_PASS\x10\x01\x12\x15\n" +
+	"\x11CHECK_STATUS_WARN\x10\x02\x12\x15\n" +
+	"\x11CHECK_STATUS_FAIL\x10\x03\x12\x18\n" +
+	"\x14CHECK_STATUS_UNKNOWN\x10\x04*\xdb\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12OUTCOME_REGISTERED\x10\x01\x12\x18\n" +
@@ -2035,7 +2286,7 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\x11OUTCOME_UNMANAGED\x10\x05\x12\x10\n" +
 	"\fOUTCOME_KEPT\x10\x06\x12\x11\n" +
 	"\rOUTCOME_VALID\x10\a\x12\x12\n" +
-	"\x0eOUTCOME_FAILED\x10\b2\x9f\x05\n" +
+	"\x0eOUTCOME_FAILED\x10\b2\xe8\x05\n" +
 	"\rBrokerService\x12G\n" +
 	"\bRegister\x12\x1c.tgbroker.v1.RegisterRequest\x1a\x1d.tgbroker.v1.RegisterResponse\x12M\n" +
 	"\n" +
@@ -2046,7 +2297,8 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\x05Renew\x12\x19.tgbroker.v1.RenewRequest\x1a\x1a.tgbroker.v1.RenewResponse\x12@\n" +
 	"\x05Watch\x12\x19.tgbroker.v1.WatchRequest\x1a\x1a.tgbroker.v1.WatchResponse0\x01\x12M\n" +
 	"\n" +
-	"ListClaims\x12\x1e.tgbroker.v1.ListClaimsRequest\x1a\x1f.tgbroker.v1.ListClaimsResponse\x12A\n" +
+	"ListClaims\x12\x1e.tgbroker.v1.ListClaimsRequest\x1a\x1f.tgbroker.v1.ListClaimsResponse\x12G\n" +
+	"\bDiagnose\x12\x1c.tgbroker.v1.DiagnoseRequest\x1a\x1d.tgbroker.v1.DiagnoseResponse\x12A\n" +
 	"\x06WhoAmI\x12\x1a.tgbroker.v1.WhoAmIRequest\x1a\x1b.tgbroker.v1.WhoAmIResponseB;Z9github.com/tgbroker/tgbroker/proto/tgbroker/v1;tgbrokerv1b\x06proto3"
 
 var (
@@ -2061,89 +2313,98 @@ func file_tgbroker_v1_broker_proto_rawDescGZIP() []byte {
 	return file_tgbroker_v1_broker_proto_rawDescData
 }
 
-var file_tgbroker_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tgbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_tgbroker_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_tgbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_tgbroker_v1_broker_proto_goTypes = []any{
-	(Outcome)(0),                     // 0: tgbroker.v1.Outcome
-	(*RegisterRequest)(nil),          // 1: tgbroker.v1.RegisterRequest
-	(*RegisterResponse)(nil),         // 2: tgbroker.v1.RegisterResponse
-	(*DeregisterRequest)(nil),        // 3: tgbroker.v1.DeregisterRequest
-	(*DeregisterResponse)(nil),       // 4: tgbroker.v1.DeregisterResponse
-	(*RestoreRequest)(nil),           // 5: tgbroker.v1.RestoreRequest
-	(*RestoreResponse)(nil),          // 6: tgbroker.v1.RestoreResponse
-	(*ListRequest)(nil),              // 7: tgbroker.v1.ListRequest
-	(*ListResponse)(nil),             // 8: tgbroker.v1.ListResponse
-	(*ListTargetGroupsRequest)(nil),  // 9: tgbroker.v1.ListTargetGroupsRequest
-	(*ListTargetGroupsResponse)(nil), // 10: tgbroker.v1.ListTargetGroupsResponse
-	(*RenewRequest)(nil),             // 11: tgbroker.v1.RenewRequest
-	(*RenewResponse)(nil),            // 12: tgbroker.v1.RenewResponse
-	(*WatchRequest)(nil),             // 13: tgbroker.v1.WatchRequest
-	(*WatchResponse)(nil),            // 14: tgbroker.v1.WatchResponse
-	(*ListClaimsRequest)(nil),        // 15: tgbroker.v1.ListClaimsRequest
-	(*ListClaimsResponse)(nil),       // 16: tgbroker.v1.ListClaimsResponse
-	(*WhoAmIRequest)(nil),            // 17: tgbroker.v1.WhoAmIRequest
-	(*WhoAmIResponse)(nil),           // 18: tgbroker.v1.WhoAmIResponse
-	(*Target)(nil),                   // 19: tgbroker.v1.Target
-	(*Result)(nil),                   // 20: tgbroker.v1.Result
-	(*TargetStatus)(nil),             // 21: tgbroker.v1.TargetStatus
-	(*Claim)(nil),                    // 22: tgbroker.v1.Claim
-	(*TargetGroup)(nil),              // 23: tgbroker.v1.TargetGroup
-	(*Grant)(nil),                    // 24: tgbroker.v1.Grant
-	nil,                              // 25: tgbroker.v1.Grant.TargetGroupTagsEntry
-	(*durationpb.Duration)(nil),      // 26: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),    // 27: google.protobuf.Timestamp
-	(*status.Status)(nil),            // 28: google.rpc.Status
+	(CheckStatus)(0),                 // 0: tgbroker.v1.CheckStatus
+	(Outcome)(0),                     // 1: tgbroker.v1.Outcome
+	(*RegisterRequest)(nil),          // 2: tgbroker.v1.RegisterRequest
+	(*RegisterResponse)(nil),         // 3: tgbroker.v1.RegisterResponse
+	(*DeregisterRequest)(nil),        // 4: tgbroker.v1.DeregisterRequest
+	(*DeregisterResponse)(nil),       // 5: tgbroker.v1.DeregisterResponse
+	(*RestoreRequest)(nil),           // 6: tgbroker.v1.RestoreRequest
+	(*RestoreResponse)(nil),          // 7: tgbroker.v1.RestoreResponse
+	(*ListRequest)(nil),              // 8: tgbroker.v1.ListRequest
+	(*ListResponse)(nil),             // 9: tgbroker.v1.ListResponse
+	(*ListTargetGroupsRequest)(nil),  // 10: tgbroker.v1.ListTargetGroupsRequest
+	(*ListTargetGroupsResponse)(nil), // 11: tgbroker.v1.ListTargetGroupsResponse
+	(*RenewRequest)(nil),             // 12: tgbroker.v1.RenewRequest
+	(*RenewResponse)(nil),            // 13: tgbroker.v1.RenewResponse
+	(*WatchRequest)(nil),             // 14: tgbroker.v1.WatchRequest
+	(*WatchResponse)(nil),            // 15: tgbroker.v1.WatchResponse
+	(*ListClaimsRequest)(nil),        // 16: tgbroker.v1.ListClaimsRequest
+	(*ListClaimsResponse)(nil),       // 17: tgbroker.v1.ListClaimsResponse
+	(*DiagnoseRequest)(nil),          // 18: tgbroker.v1.DiagnoseRequest
+	(*DiagnoseResponse)(nil),         // 19: tgbroker.v1.DiagnoseResponse
+	(*Check)(nil),                    // 20: tgbroker.v1.Check
+	(*WhoAmIRequest)(nil),            // 21: tgbroker.v1.WhoAmIRequest
+	(*WhoAmIResponse)(nil),           // 22: tgbroker.v1.WhoAmIResponse
+	(*Target)(nil),                   // 23: tgbroker.v1.Target
+	(*Result)(nil),                   // 24: tgbroker.v1.Result
+	(*TargetStatus)(nil),             // 25: tgbroker.v1.TargetStatus
+	(*Claim)(nil),                    // 26: tgbroker.v1.Claim
+	(*TargetGroup)(nil),              // 27: tgbroker.v1.TargetGroup
+	(*Grant)(nil),                    // 28: tgbroker.v1.Grant
+	nil,                              // 29: tgbroker.v1.Grant.TargetGroupTagsEntry
+	(*durationpb.Duration)(nil),      // 30: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),    // 31: google.protobuf.Timestamp
+	(*status.Status)(nil),            // 32: google.rpc.Status
 }
 var file_tgbroker_v1_broker_proto_depIdxs = []int32{
-	19, // 0: tgbroker.v1.RegisterRequest.targets:type_name -> tgbroker.v1.Target
-	26, // 1: tgbroker.v1.RegisterRequest.ttl:type_name -> google.protobuf.Duration
-	20, // 2: tgbroker.v1.RegisterResponse.results:type_name -> tgbroker.v1.Result
-	19, // 3: tgbroker.v1.DeregisterRequest.targets:type_name -> tgbroker.v1.Target
-	20, // 4: tgbroker.v1.DeregisterResponse.results:type_name -> tgbroker.v1.Result
-	19, // 5: tgbroker.v1.RestoreRequest.targets:type_name -> tgbroker.v1.Target
-	20, // 6: tgbroker.v1.RestoreResponse.results:type_name -> tgbroker.v1.Result
-	21, // 7: tgbroker.v1.ListResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	23, // 8: tgbroker.v1.ListTargetGroupsResponse.target_groups:type_name -> tgbroker.v1.TargetGroup
-	21, // 9: tgbroker.v1.RenewResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	19, // 10: tgbroker.v1.WatchRequest.targets:type_name -> tgbroker.v1.Target
-	21, // 11: tgbroker.v1.WatchResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	19, // 12: tgbroker.v1.WatchResponse.removed:type_name -> tgbroker.v1.Target
-	27, // 13: tgbroker.v1.WatchResponse.observe_time:type_name -> google.protobuf.Timestamp
-	22, // 14: tgbroker.v1.ListClaimsResponse.claims:type_name -> tgbroker.v1.Claim
-	24, // 15: tgbroker.v1.WhoAmIResponse.grants:type_name -> tgbroker.v1.Grant
-	19, // 16: tgbroker.v1.Result.target:type_name -> tgbroker.v1.Target
-	0,  // 17: tgbroker.v1.Result.outcome:type_name -> tgbroker.v1.Outcome
-	28, // 18: tgbroker.v1.Result.error:type_name -> google.rpc.Status
-	19, // 19: tgbroker.v1.TargetStatus.target:type_name -> tgbroker.v1.Target
-	22, // 20: tgbroker.v1.TargetStatus.claims:type_name -> tgbroker.v1.Claim
-	19, // 21: tgbroker.v1.Claim.target:type_name -> tgbroker.v1.Target
-	27, // 22: tgbroker.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
-	27, // 23: tgbroker.v1.Claim.expire_time:type_name -> google.protobuf.Timestamp
-	25, // 24: tgbroker.v1.Grant.target_group_tags:type_name -> tgbroker.v1.Grant.TargetGroupTagsEntry
-	26, // 25: tgbroker.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
-	1,  // 26: tgbroker.v1.BrokerService.Register:input_type -> tgbroker.v1.RegisterRequest
-	3,  // 27: tgbroker.v1.BrokerService.Deregister:input_type -> tgbroker.v1.DeregisterRequest
-	5,  // 28: tgbroker.v1.BrokerService.Restore:input_type -> tgbroker.v1.RestoreRequest
-	7,  // 29: tgbroker.v1.BrokerService.List:input_type -> tgbroker.v1.ListRequest
-	9,  // 30: tgbroker.v1.BrokerService.ListTargetGroups:input_type -> tgbroker.v1.ListTargetGroupsRequest
-	11, // 31: tgbroker.v1.BrokerService.Renew:input_type -> tgbroker.v1.RenewRequest
-	13, // 32: tgbroker.v1.BrokerService.Watch:input_type -> tgbroker.v1.WatchRequest
-	15, // 33: tgbroker.v1.BrokerService.ListClaims:input_type -> tgbroker.v1.ListClaimsRequest
-	17, // 34: tgbroker.v1.BrokerService.WhoAmI:input_type -> tgbroker.v1.WhoAmIRequest
-	2,  // 35: tgbroker.v1.BrokerService.Register:output_type -> tgbroker.v1.RegisterResponse
-	4,  // 36: tgbroker.v1.BrokerService.Deregister:output_type -> tgbroker.v1.DeregisterResponse
-	6,  // 37: tgbroker.v1.BrokerService.Restore:output_type -> tgbroker.v1.RestoreResponse
-	8,  // 38: tgbroker.v1.BrokerService.List:output_type -> tgbroker.v1.ListResponse
-	10, // 39: tgbroker.v1.BrokerService.ListTargetGroups:output_type -> tgbroker.v1.ListTargetGroupsResponse
-	12, // 40: tgbroker.v1.BrokerService.Renew:output_type -> tgbroker.v1.RenewResponse
-	14, // 41: tgbroker.v1.BrokerService.Watch:output_type -> tgbroker.v1.WatchResponse
-	16, // 42: tgbroker.v1.BrokerService.ListClaims:output_type -> tgbroker.v1.ListClaimsResponse
-	18, // 43: tgbroker.v1.BrokerService.WhoAmI:output_type -> tgbroker.v1.WhoAmIResponse
-	35, // [35:44] is the sub-list for method output_type
-	26, // [26:35] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	23, // 0: tgbroker.v1.RegisterRequest.targets:type_name -> tgbroker.v1.Target
+	30, // 1: tgbroker.v1.RegisterRequest.ttl:type_name -> google.protobuf.Duration
+	24, // 2: tgbroker.v1.RegisterResponse.results:type_name -> tgbroker.v1.Result
+	23, // 3: tgbroker.v1.DeregisterRequest.targets:type_name -> tgbroker.v1.Target
+	24, // 4: tgbroker.v1.DeregisterResponse.results:type_name -> tgbroker.v1.Result
+	23, // 5: tgbroker.v1.RestoreRequest.targets:type_name -> tgbroker.v1.Target
+	24, // 6: tgbroker.v1.RestoreResponse.results:type_name -> tgbroker.v1.Result
+	25, // 7: tgbroker.v1.ListResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	27, // 8: tgbroker.v1.ListTargetGroupsResponse.target_groups:type_name -> tgbroker.v1.TargetGroup
+	25, // 9: tgbroker.v1.RenewResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	23, // 10: tgbroker.v1.WatchRequest.targets:type_name -> tgbroker.v1.Target
+	25, // 11: tgbroker.v1.WatchResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	23, // 12: tgbroker.v1.WatchResponse.removed:type_name -> tgbroker.v1.Target
+	31, // 13: tgbroker.v1.WatchResponse.observe_time:type_name -> google.protobuf.Timestamp
+	26, // 14: tgbroker.v1.ListClaimsResponse.claims:type_name -> tgbroker.v1.Claim
+	23, // 15: tgbroker.v1.DiagnoseRequest.target:type_name -> tgbroker.v1.Target
+	20, // 16: tgbroker.v1.DiagnoseResponse.checks:type_name -> tgbroker.v1.Check
+	0,  // 17: tgbroker.v1.Check.status:type_name -> tgbroker.v1.CheckStatus
+	28, // 18: tgbroker.v1.WhoAmIResponse.grants:type_name -> tgbroker.v1.Grant
+	23, // 19: tgbroker.v1.Result.target:type_name -> tgbroker.v1.Target
+	1,  // 20: tgbroker.v1.Result.outcome:type_name -> tgbroker.v1.Outcome
+	32, // 21: tgbroker.v1.Result.error:type_name -> google.rpc.Status
+	23, // 22: tgbroker.v1.TargetStatus.target:type_name -> tgbroker.v1.Target
+	26, // 23: tgbroker.v1.TargetStatus.claims:type_name -> tgbroker.v1.Claim
+	23, // 24: tgbroker.v1.Claim.target:type_name -> tgbroker.v1.Target
+	31, // 25: tgbroker.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
+	31, // 26: tgbroker.v1.Claim.expire_time:type_name -> google.protobuf.Timestamp
+	29, // 27: tgbroker.v1.Grant.target_group_tags:type_name -> tgbroker.v1.Grant.TargetGroupTagsEntry
+	30, // 28: tgbroker.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
+	2,  // 29: tgbroker.v1.BrokerService.Register:input_type -> tgbroker.v1.RegisterRequest
+	4,  // 30: tgbroker.v1.BrokerService.Deregister:input_type -> tgbroker.v1.DeregisterRequest
+	6,  // 31: tgbroker.v1.BrokerService.Restore:input_type -> tgbroker.v1.RestoreRequest
+	8,  // 32: tgbroker.v1.BrokerService.List:input_type -> tgbroker.v1.ListRequest
+	10, // 33: tgbroker.v1.BrokerService.ListTargetGroups:input_type -> tgbroker.v1.ListTargetGroupsRequest
+	12, // 34: tgbroker.v1.BrokerService.Renew:input_type -> tgbroker.v1.RenewRequest
+	14, // 35: tgbroker.v1.BrokerService.Watch:input_type -> tgbroker.v1.WatchRequest
+	16, // 36: tgbroker.v1.BrokerService.ListClaims:input_type -> tgbroker.v1.ListClaimsRequest
+	18, // 37: tgbroker.v1.BrokerService.Diagnose:input_type -> tgbroker.v1.DiagnoseRequest
+	21, // 38: tgbroker.v1.BrokerService.WhoAmI:input_type -> tgbroker.v1.WhoAmIRequest
+	3,  // 39: tgbroker.v1.BrokerService.Register:output_type -> tgbroker.v1.RegisterResponse
+	5,  // 40: tgbroker.v1.BrokerService.Deregister:output_type -> tgbroker.v1.DeregisterResponse
+	7,  // 41: tgbroker.v1.BrokerService.Restore:output_type -> tgbroker.v1.RestoreResponse
+	9,  // 42: tgbroker.v1.BrokerService.List:output_type -> tgbroker.v1.ListResponse
+	11, // 43: tgbroker.v1.BrokerService.ListTargetGroups:output_type -> tgbroker.v1.ListTargetGroupsResponse
+	13, // 44: tgbroker.v1.BrokerService.Renew:output_type -> tgbroker.v1.RenewResponse
+	15, // 45: tgbroker.v1.BrokerService.Watch:output_type -> tgbroker.v1.WatchResponse
+	17, // 46: tgbroker.v1.BrokerService.ListClaims:output_type -> tgbroker.v1.ListClaimsResponse
+	19, // 47: tgbroker.v1.BrokerService.Diagnose:output_type -> tgbroker.v1.DiagnoseResponse
+	22, // 48: tgbroker.v1.BrokerService.WhoAmI:output_type -> tgbroker.v1.WhoAmIResponse
+	39, // [39:49] is the sub-list for method output_type
+	29, // [29:39] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_tgbroker_v1_broker_proto_init() }
@@ -2156,8 +2417,8 @@ func file_tgbroker_v1_broker_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tgbroker_v1_broker_proto_rawDesc), len(file_tgbroker_v1_broker_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   25,
+			NumEnums:      2,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

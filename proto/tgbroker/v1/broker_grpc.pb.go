@@ -27,6 +27,7 @@ const (
 	BrokerService_Renew_FullMethodName            = "/tgbroker.v1.BrokerService/Renew"
 	BrokerService_Watch_FullMethodName            = "/tgbroker.v1.BrokerService/Watch"
 	BrokerService_ListClaims_FullMethodName       = "/tgbroker.v1.BrokerService/ListClaims"
+	BrokerService_Diagnose_FullMethodName         = "/tgbroker.v1.BrokerService/Diagnose"
 	BrokerService_WhoAmI_FullMethodName           = "/tgbroker.v1.BrokerService/WhoAmI"
 )
 
@@ -64,6 +65,10 @@ type BrokerServiceClient interface {
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
 	// ListClaims says who registered what, across the groups that the caller may list.
 	ListClaims(ctx context.Context, in *ListClaimsRequest, opts ...grpc.CallOption) (*ListClaimsResponse, error)
+	// Diagnose checks each hop from the caller to a target, and changes nothing.
+	// Any verified caller may ask; faults are failed checks. To look beyond the
+	// caller's identity and grants, it needs "diagnose".
+	Diagnose(ctx context.Context, in *DiagnoseRequest, opts ...grpc.CallOption) (*DiagnoseResponse, error)
 	// WhoAmI shows how the broker sees the caller. Needs no grant.
 	WhoAmI(ctx context.Context, in *WhoAmIRequest, opts ...grpc.CallOption) (*WhoAmIResponse, error)
 }
@@ -165,6 +170,16 @@ func (c *brokerServiceClient) ListClaims(ctx context.Context, in *ListClaimsRequ
 	return out, nil
 }
 
+func (c *brokerServiceClient) Diagnose(ctx context.Context, in *DiagnoseRequest, opts ...grpc.CallOption) (*DiagnoseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DiagnoseResponse)
+	err := c.cc.Invoke(ctx, BrokerService_Diagnose_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *brokerServiceClient) WhoAmI(ctx context.Context, in *WhoAmIRequest, opts ...grpc.CallOption) (*WhoAmIResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(WhoAmIResponse)
@@ -209,6 +224,10 @@ type BrokerServiceServer interface {
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
 	// ListClaims says who registered what, across the groups that the caller may list.
 	ListClaims(context.Context, *ListClaimsRequest) (*ListClaimsResponse, error)
+	// Diagnose checks each hop from the caller to a target, and changes nothing.
+	// Any verified caller may ask; faults are failed checks. To look beyond the
+	// caller's identity and grants, it needs "diagnose".
+	Diagnose(context.Context, *DiagnoseRequest) (*DiagnoseResponse, error)
 	// WhoAmI shows how the broker sees the caller. Needs no grant.
 	WhoAmI(context.Context, *WhoAmIRequest) (*WhoAmIResponse, error)
 	mustEmbedUnimplementedBrokerServiceServer()
@@ -244,6 +263,9 @@ func (UnimplementedBrokerServiceServer) Watch(*WatchRequest, grpc.ServerStreamin
 }
 func (UnimplementedBrokerServiceServer) ListClaims(context.Context, *ListClaimsRequest) (*ListClaimsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListClaims not implemented")
+}
+func (UnimplementedBrokerServiceServer) Diagnose(context.Context, *DiagnoseRequest) (*DiagnoseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Diagnose not implemented")
 }
 func (UnimplementedBrokerServiceServer) WhoAmI(context.Context, *WhoAmIRequest) (*WhoAmIResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method WhoAmI not implemented")
@@ -406,6 +428,24 @@ func _BrokerService_ListClaims_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BrokerService_Diagnose_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DiagnoseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServiceServer).Diagnose(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BrokerService_Diagnose_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServiceServer).Diagnose(ctx, req.(*DiagnoseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _BrokerService_WhoAmI_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(WhoAmIRequest)
 	if err := dec(in); err != nil {
@@ -458,6 +498,10 @@ var BrokerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListClaims",
 			Handler:    _BrokerService_ListClaims_Handler,
+		},
+		{
+			MethodName: "Diagnose",
+			Handler:    _BrokerService_Diagnose_Handler,
 		},
 		{
 			MethodName: "WhoAmI",

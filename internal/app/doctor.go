@@ -1,0 +1,192 @@
+package app
+
+import (
+	"context"
+	"crypto/x509"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tgbroker/tgbroker/internal/assume"
+	"github.com/tgbroker/tgbroker/internal/authn"
+	"github.com/tgbroker/tgbroker/internal/awscall"
+	"github.com/tgbroker/tgbroker/internal/config"
+	"github.com/tgbroker/tgbroker/internal/diagnose"
+	"github.com/tgbroker/tgbroker/internal/elb"
+	"github.com/tgbroker/tgbroker/internal/lane"
+	"github.com/tgbroker/tgbroker/internal/metrics"
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/store"
+)
+
+const (
+	// parallelExams keeps an organization's worth of accounts within STS's quota.
+	parallelExams     = 64
+	certificateNotice = 14 * 24 * time.Hour
+)
+
+// Finding is the checks of one account, issuer or file.
+type Finding struct {
+	Subject string
+	Checks  []diagnose.Check
+}
+
+type exam struct {
+	subject string
+	run     func(context.Context) []diagnose.Check
+}
+
+func one(subject string, run func(context.Context) diagnose.Check) exam {
+	return exam{subject, func(ctx context.Context) []diagnose.Check { return []diagnose.Check{run(ctx)} }}
+}
+
+// Doctor checks all that a configuration names, in parallel, and starts no
+// server. progress is told of each finding as it comes, one at a time.
+func Doctor(ctx context.Context, options Options, progress func(f Finding, done, total int)) ([]Finding, error) {
+	cfg, err := config.Load(options.ConfigPath)
+	if err != nil {
+		return nil, err
+	}
+	awsConfig, err := options.awsConfig(ctx)
+	if err != nil {
+		return nil, err
+	}
+	awsConfig, closeIdle := awscall.Prepare(awsConfig, options.Dial)
+	defer closeIdle()
+	unread := metrics.New(options.Version)
+	credentials := assume.New(awsConfig, unread, options.Log)
+	defer credentials.Close()
+	credentials.Apply(cfg.Accounts)
+	lanes := lane.New(laneSettings(cfg), credentials, unread, options.Log)
+	defer lanes.Close()
+	verifier := authn.New(authn.Options{Dial: options.Dial, Log: options.Log})
+	defer verifier.Close()
+	verifier.Apply(cfg.Identities)
+
+	examiner := diagnose.New(credentials, elb.New(awsConfig, credentials, unread, options.Log), lanes)
+	exams := slices.Concat(localExams(cfg), issuerExams(cfg, verifier), accountExams(cfg, model.Region(awsConfig.Region), examiner))
+	findings, done := make([]Finding, len(exams)), 0
+	var reporting sync.Mutex
+	var all errgroup.Group
+	all.SetLimit(parallelExams)
+	for i, e := range exams {
+		all.Go(func() error {
+			findings[i] = Finding{e.subject, e.run(ctx)}
+			reporting.Lock()
+			defer reporting.Unlock()
+			done++
+			progress(findings[i], done, len(exams))
+			return ctx.Err()
+		})
+	}
+	return findings, all.Wait()
+}
+
+func localExams(cfg *config.Config) []exam {
+	exams := []exam{
+		{"configuration", func(context.Context) (checks []diagnose.Check) {
+			for _, warning := range cfg.Warnings {
+				checks = append(checks, diagnose.Configuration.Found(diagnose.Warn, "%s", warning))
+			}
+			return append(checks, diagnose.Configuration.Found(diagnose.Pass, "the file is valid"))
+		}},
+		one("store", func(ctx context.Context) diagnose.Check {
+			state, err := store.Check(ctx, cfg.StorePath)
+			if err != nil {
+				return diagnose.Store.Found(diagnose.Fail, "%s: %v", cfg.StorePath, err).Because(string(model.StoreUnavailable))
+			}
+			return diagnose.Store.Found(diagnose.Pass, "%s %s", cfg.StorePath, state)
+		}),
+	}
+	if cfg.Certificate != nil {
+		exams = append(exams, exam{"tls", func(context.Context) (checks []diagnose.Check) {
+			for _, der := range cfg.Certificate.Certificate {
+				if certificate, err := x509.ParseCertificate(der); err == nil {
+					checks = append(checks, checkCertificate(certificate))
+				}
+			}
+			return checks
+		}})
+	}
+	return exams
+}
+
+func checkCertificate(c *x509.Certificate) diagnose.Check {
+	found := func(status diagnose.Status, verb string, at time.Time) diagnose.Check {
+		return diagnose.Certificate.Found(status, "%q, for %v %v, %s %s", c.Subject.String(), c.DNSNames, c.IPAddresses, verb, at.UTC().Format(time.RFC3339))
+	}
+	const fix = "Replace tls.certFile and tls.keyFile; a running broker reloads them"
+	switch left := time.Until(c.NotAfter); {
+	case left <= 0:
+		return found(diagnose.Fail, "expired at", c.NotAfter).Fixed(fix)
+	case time.Now().Before(c.NotBefore):
+		return found(diagnose.Fail, "is not valid until", c.NotBefore).Fixed("Check this machine's clock")
+	case left < min(certificateNotice, c.NotAfter.Sub(c.NotBefore)/3):
+		return found(diagnose.Warn, "expires soon, at", c.NotAfter).Fixed(fix)
+	default:
+		return found(diagnose.Pass, "is valid until", c.NotAfter)
+	}
+}
+
+func issuerExams(cfg *config.Config, verifier *authn.Verifier) (exams []exam) {
+	for _, issuer := range cfg.Identities.Issuers {
+		exams = append(exams, one("issuer "+issuer.Name, func(ctx context.Context) diagnose.Check {
+			keys, err := verifier.TryIssuer(ctx, issuer.Name)
+			if err != nil {
+				return diagnose.Issuer.Found(diagnose.Fail, "the keys of %s cannot be had: %v", issuer.URL, err).Because(string(model.IssuerUnreachable)).
+					Fixed("Check the URL, the broker's route to it and caFile; or give the keys with jwksFile")
+			}
+			return diagnose.Issuer.Found(diagnose.Pass, "%s has %d keys", issuer.URL, keys)
+		}))
+	}
+	return exams
+}
+
+func accountExams(cfg *config.Config, home model.Region, examiner *diagnose.Examiner) (exams []exam) {
+	accounts := iamSetup(cfg).NamedAccounts()
+	for _, mapping := range cfg.Accounts {
+		accounts = append(accounts, mapping.ID)
+	}
+	slices.Sort(accounts)
+	for _, account := range slices.Compact(accounts) {
+		regions, uses := usesOf(cfg, account)
+		if len(regions) == 0 && home != "" {
+			regions = []model.Region{home}
+		}
+		unknown := func(check diagnose.Check) {
+			exams = append(exams, one("account "+string(account), func(context.Context) diagnose.Check { return check }))
+		}
+		switch {
+		case account == model.AnyAccount:
+			unknown(diagnose.Account.Found(diagnose.Unknown, "only the accounts that a grant or an issuer names were checked").Fixed("Use `broker diagnose` on a group of any other"))
+		case len(regions) == 0:
+			unknown(diagnose.Account.Found(diagnose.Fail, "neither the environment nor a grant names a region to check").Fixed("Set AWS_REGION"))
+		default:
+			for _, region := range regions {
+				key := model.Lane{Account: account, Region: region}
+				exams = append(exams, exam{"account " + key.String(), func(ctx context.Context) []diagnose.Check {
+					return examiner.CheckAccount(ctx, key, uses)
+				}})
+			}
+		}
+	}
+	return exams
+}
+
+// usesOf returns the regions that the account's grants name in full, and what they need.
+func usesOf(cfg *config.Config, account model.AccountID) (regions []model.Region, uses diagnose.Uses) {
+	for _, grant := range cfg.Policy.Grants {
+		for _, pattern := range grant.TargetGroups {
+			if parts := pattern.GroupParts(); parts.Account.Match(string(account)) {
+				uses = diagnose.Uses{Groups: true, Tags: uses.Tags || len(grant.TargetGroupTags) > 0}
+				if region, err := model.ParseRegion(string(parts.Region)); err == nil {
+					regions = append(regions, region)
+				}
+			}
+		}
+	}
+	slices.Sort(regions)
+	return slices.Compact(regions), uses
+}

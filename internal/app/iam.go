@@ -1,0 +1,23 @@
+package app
+
+import (
+	"github.com/tgbroker/tgbroker/internal/config"
+	"github.com/tgbroker/tgbroker/internal/iam"
+)
+
+// IAM returns the policies that a configuration needs.
+func IAM(path string, options iam.Options) (iam.Policies, error) {
+	cfg, err := config.Load(path)
+	if err != nil {
+		return iam.Policies{}, err
+	}
+	return iam.Generate(iamSetup(cfg), options), nil
+}
+
+func iamSetup(cfg *config.Config) iam.Setup {
+	setup := iam.Setup{Accounts: cfg.Accounts, Grants: cfg.Policy.Grants}
+	for _, cluster := range cfg.Clusters {
+		setup.ClusterAccounts = append(setup.ClusterAccounts, cluster.Account)
+	}
+	return setup
+}

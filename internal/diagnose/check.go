@@ -1,0 +1,111 @@
+// Package diagnose checks each hop between the broker and a target, and says of
+// each what it found and what to do. It only reads.
+//
+// One fault fails one check. What lies behind it is Unknown, or a warning, so
+// that the first failure is the thing to mend.
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Name is a check's stable name.
+type Name string
+
+// The checks of Diagnose, in order. They are part of the API.
+const (
+	Identity       Name = "identity"
+	Request        Name = "request"
+	Grant          Name = "grant"
+	Account        Name = "account"
+	BrokerIdentity Name = "broker_identity"
+	STSReachable   Name = "sts_reachable"
+	AssumeRole     Name = "assume_role"
+	ELBReachable   Name = "elb_reachable"
+	Group          Name = "group"
+	TargetFits     Name = "target_type"
+	LoadBalancer   Name = "load_balancer"
+	Zone           Name = "zone"
+	Room           Name = "room"
+	Claims         Name = "claims"
+	LastAWSError   Name = "last_aws_error"
+	Health         Name = "health"
+	SecurityGroups Name = "security_groups"
+)
+
+// The checks that only the doctor makes.
+const (
+	Permissions   Name = "permissions"
+	Configuration Name = "configuration"
+	Issuer        Name = "issuer"
+	Certificate   Name = "certificate"
+	Store         Name = "store"
+)
+
+// Status is a check's verdict.
+type Status string
+
+// The verdicts.
+const (
+	Pass Status = "PASS"
+	Warn Status = "WARN"
+	Fail Status = "FAIL"
+	// Unknown means that the check could not look.
+	Unknown Status = "UNKNOWN"
+)
+
+// Check is one finding.
+type Check struct {
+	Name   Name
+	Status Status
+	// Reason is an error's reason, or AWS's for a target's health.
+	Reason      string
+	Detail, Fix string
+}
+
+// Found returns a check with this verdict.
+func (n Name) Found(status Status, format string, args ...any) Check {
+	return Check{Name: n, Status: status, Detail: fmt.Sprintf(format, args...)}
+}
+
+// Met returns a check with this verdict, in the error's words.
+func (n Name) Met(status Status, err error) Check {
+	cause := model.AsError(err)
+	return Check{Name: n, Status: status, Reason: string(cause.Reason), Detail: cause.Cause(), Fix: cmp.Or(cause.Fix, "See the detail")}
+}
+
+// Blind returns a check that an error kept from looking.
+func (n Name) Blind(err error) Check {
+	c := n.Met(Unknown, err)
+	c.Detail = "could not look: " + c.Detail
+	return c
+}
+
+// Behind returns a check that an earlier one kept from looking.
+func (n Name) Behind(earlier Name) Check {
+	return n.Found(Unknown, "not checked, because of %s", earlier).Fixed("Mend %s first", earlier)
+}
+
+// Fixed returns the check with what to do.
+func (c Check) Fixed(format string, args ...any) Check {
+	c.Fix = fmt.Sprintf(format, args...)
+	return c
+}
+
+// Because returns the check with a reason.
+func (c Check) Because(reason string) Check {
+	c.Reason = reason
+	return c
+}
+
+// FirstFailure returns the name of the first check that failed, or nothing.
+func FirstFailure(checks []Check) Name {
+	if i := slices.IndexFunc(checks, func(c Check) bool { return c.Status == Fail }); i >= 0 {
+		return checks[i].Name
+	}
+	return ""
+}

@@ -1,0 +1,165 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/tgbroker/tgbroker/internal/groups"
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/targets"
+)
+
+// Subject is a group that the caller may diagnose, with what the broker knows of it.
+type Subject struct {
+	model.GroupFacts
+	// Target, if set, has its port resolved. Covered means that the caller's
+	// grants reach it even if it is not in the group.
+	Target  *model.TargetSpec
+	Covered bool
+	Caller  model.Caller
+
+	Records     map[model.Target]model.Record
+	Coverage    targets.Coverage
+	LastFailure func(model.Target) groups.FailedWrite
+	// View is empty if ViewErr is set.
+	View    groups.View
+	ViewErr error
+}
+
+// exam is one look at a subject. Each thing is read from AWS at most once.
+type exam struct {
+	*Examiner
+	Subject
+	ctx      context.Context
+	lane     model.Lane
+	balancer func() (model.Balancer, error)
+	subnets  func() ([]model.Subnet, error)
+	endpoint func() (endpoint, error)
+}
+
+// Examine returns the checks from Group on.
+func (e *Examiner) Examine(ctx context.Context, subject Subject) []Check {
+	x := &exam{Examiner: e, Subject: subject, ctx: ctx, lane: subject.ARN.Lane}
+	x.balancer = sync.OnceValues(func() (model.Balancer, error) { return x.readBalancer(x.LoadBalancers[0]) })
+	x.subnets = sync.OnceValues(func() ([]model.Subnet, error) {
+		ctx, cancel := ForOneHop(ctx)
+		defer cancel()
+		return e.aws.Subnets(ctx, x.lane, x.VPC)
+	})
+	x.endpoint = sync.OnceValues(x.findEndpoint)
+
+	checks := []Check{x.describeGroup()}
+	if x.Target != nil {
+		if err := x.AdmitsPlacement(*x.Target); err != nil && (x.Admits(x.Target.Target) != nil || !x.inGroup()) {
+			return append(checks, TargetFits.Met(Fail, err).Fixed("Give a target that suits the group, or use another group"))
+		}
+		checks = append(checks, TargetFits.Found(Pass, "the group takes %s", x.Target.Target))
+	} else {
+		x.Target = x.sickest()
+	}
+	checks = append(checks, x.checkBalancer())
+	if x.Target == nil {
+		return append(checks, x.checkRoom(), x.checkLastError(checks), x.summarizeHealth())
+	}
+	checks = append(checks, x.checkZone(), x.checkRoom(), x.checkClaims())
+	checks = append(checks, x.checkLastError(checks))
+	path := x.checkPath()
+	return append(checks, x.checkHealth(FirstFailure(append(slices.Clone(checks), path))), path)
+}
+
+func (x *exam) inGroup() bool {
+	return x.View.Has(x.Target.Target) || len(x.Records[x.Target.Target].Claims) > 0
+}
+
+// sickest returns a target that is worth a look, or nil. Timeouts come first, as the checks can explain those best.
+func (x *exam) sickest() *model.TargetSpec {
+	all := slices.SortedFunc(maps.Values(x.View.Targets), func(a, b model.TargetHealth) int { return a.Compare(b.Target) })
+	for _, sick := range []func(model.TargetHealth) bool{
+		func(t model.TargetHealth) bool { return t.Reason == model.ReasonTimeout },
+		func(t model.TargetHealth) bool { return t.Failing() || t.State == model.StateUnused },
+	} {
+		if i := slices.IndexFunc(all, sick); i >= 0 {
+			return &all[i].TargetSpec
+		}
+	}
+	return nil
+}
+
+func (x *exam) readBalancer(arn string) (model.Balancer, error) {
+	return readELB(x.ctx, x.Examiner, x.lane, func(ctx context.Context) (model.Balancer, error) { return x.aws.Balancer(ctx, x.lane, arn) })
+}
+
+// endpoint is where a target's traffic arrives.
+type endpoint struct {
+	model.Interface
+	lane model.Lane
+	// addr is invalid for a load balancer as a target.
+	addr netip.Addr
+}
+
+func (x *exam) findEndpoint() (endpoint, error) {
+	id := x.Target.ID
+	if !x.Covered && !x.inGroup() {
+		return endpoint{}, model.Errorf(model.PolicyDenied, "%s is neither in the group nor within your grant", id).Fixed("Add it to the grant's cidrs or targetIds")
+	}
+	if id.Type() == model.TypeALB {
+		alb, err := x.readBalancer(string(id))
+		return endpoint{Interface: model.Interface{ID: model.InterfaceID(alb.Name), VPC: alb.VPC, SecurityGroups: alb.SecurityGroups}, lane: x.lane}, err
+	}
+	lane, vpc := x.lane, x.VPC
+	if cluster, named := x.clusterOf(); named {
+		lane, vpc = model.Lane{Account: cluster.Account, Region: cmp.Or(cluster.Region, x.lane.Region)}, ""
+	}
+	ctx, cancel := ForOneHop(x.ctx)
+	defer cancel()
+	found, err := x.aws.Interfaces(ctx, lane, vpc, id)
+	if i := slices.IndexFunc(found, func(i model.Interface) bool { return i.VPC == x.VPC }); i >= 0 {
+		found = found[i : i+1]
+	}
+	switch {
+	case err != nil:
+		return endpoint{}, err
+	case len(found) == 0:
+		return endpoint{}, model.Errorf("", "no network interface in %s %s has %s", lane, cmp.Or(string(vpc), "(any VPC)"), id).
+			Fixed("If it belongs to a cluster in another account or VPC, set `account` and `region` on that cluster's issuer; else the address is not in use")
+	case len(found) > 1:
+		return endpoint{}, model.Errorf("", "%s is on interfaces in several VPCs of %s, such as %s and %s", id, lane, found[0].VPC, found[1].VPC).
+			Fixed("Check the security groups of the one that the load balancer's VPC routes to")
+	}
+	at := endpoint{Interface: found[0], lane: lane}
+	if at.addr, _ = id.Addr(); !at.addr.IsValid() {
+		if i := slices.IndexFunc(at.Addresses, x.ofFamily); i >= 0 {
+			at.addr = at.Addresses[i].Addr()
+		}
+	}
+	return at, nil
+}
+
+func (x *exam) ofFamily(p netip.Prefix) bool { return p.Addr().Is6() == (x.Family == model.IPv6) }
+
+// clusterOf finds the target's cluster by its holders, else by the caller, else by its address.
+func (x *exam) clusterOf() (model.Lane, bool) {
+	known := x.clusters.Load()
+	var issuers []string
+	for _, claim := range x.Records[x.Target.Target].Claims {
+		issuers = append(issuers, claim.Caller.Principal.Issuer())
+	}
+	addr, _ := x.Target.ID.Addr()
+	holds := func(issuer string) bool {
+		return slices.ContainsFunc(known.cidrs[issuer], func(p netip.Prefix) bool { return p.Contains(addr) })
+	}
+	if own := x.Caller.Principal.Issuer(); len(known.cidrs[own]) == 0 || holds(own) {
+		issuers = append(issuers, own)
+	}
+	issuers = append(issuers, slices.DeleteFunc(slices.Sorted(maps.Keys(known.cidrs)), func(issuer string) bool { return !holds(issuer) })...)
+	for _, issuer := range issuers {
+		if lane, named := known.lanes[issuer]; named {
+			return lane, true
+		}
+	}
+	return model.Lane{}, false
+}

@@ -1,0 +1,128 @@
+package elb
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/tgbroker/tgbroker/internal/awscall"
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// decodeTimeout is short, because callers are waiting for an answer that is known already.
+const decodeTimeout = time.Second
+
+func (c call) denial(reply awscall.Reply) *model.Failure {
+	if len(c.targets) == 1 && c.targets[0].ID.Type() == model.TypeLambda && strings.Contains(reply.Message, "permission to invoke") {
+		return &model.Failure{Kind: model.BadTarget, Err: model.Errorf(model.TargetRefused, "AWS refused this function in %s (%s)", c.group, reply.Detail()).
+			Fixed("Give elasticloadbalancing.amazonaws.com lambda:InvokeFunction on it first, with `aws lambda add-permission`")}
+	}
+	denial, action := awscall.ReadDenial(reply.Message), fmt.Sprintf("%s:%s", c.service, c.action)
+	// The reads take no resource-level permissions.
+	resource := `Resource "*"`
+	if len(c.targets) > 0 {
+		resource = c.group.String()
+	}
+	fix := cmp.Or(c.decoded.fix, denial.OutsideFix(),
+		fmt.Sprintf("Allow %s on %s in the permission policy of %s; `broker iam` prints one that does", action, resource, c.session.Identity()))
+	return &model.Failure{
+		Unexplained: len(c.targets) > 0 && c.decoded.fix == "",
+		Err: model.Errorf(model.RolePermissionDenied, "%s denied %s on %s to %s in %s%s (%s)%s",
+			c.service.title(), action, resource, c.session.Identity(), c.lane, denial.Because(), reply.Detail(), c.decoded.words).Fixed("%s", fix),
+	}
+}
+
+// decoding is an encoded authorization message in plain words.
+type decoding struct {
+	words string
+	// fix is set if the message names a condition.
+	fix string
+}
+
+type list[T any] struct{ Items []T }
+
+type condition struct {
+	Key    string
+	Values list[struct{ Value string }]
+}
+
+func (c condition) value() string {
+	var values []string
+	for _, item := range c.Values.Items {
+		values = append(values, item.Value)
+	}
+	return strings.Join(values, "|")
+}
+
+// authorization is the part of a decoded message that helps.
+type authorization struct {
+	ExplicitDeny                bool
+	MatchedStatements, Failures list[struct {
+		StatementID string
+		Conditions  list[condition]
+	}]
+	Context struct{ Conditions list[condition] }
+}
+
+// decode asks with the session that was denied, as only its account can read the message.
+func (cl *Client) decode(ctx context.Context, c call, encoded string) decoding {
+	if encoded == "" {
+		return decoding{}
+	}
+	ctx, cancel := context.WithTimeout(ctx, decodeTimeout)
+	defer cancel()
+	ctx, attempt, cancel := awscall.Begin(ctx)
+	defer cancel()
+	region := cmp.Or(cl.region, c.lane.Region)
+	output, err := cl.sts.DecodeAuthorizationMessage(ctx, &sts.DecodeAuthorizationMessageInput{EncodedMessage: &encoded}, func(o *sts.Options) {
+		o.Region, o.Credentials = string(region), credentials.StaticCredentialsProvider{Value: c.session.Credentials}
+	})
+	var decoded authorization
+	if err == nil && json.Unmarshal([]byte(aws.ToString(output.DecodedMessage)), &decoded) != nil {
+		err = errors.New("it is not the JSON that AWS documents")
+	}
+	reply := attempt.End(err, c.session.Secrets()...)
+	cl.observer.AWSCall(model.Lane{Account: c.lane.Account, Region: region}, "DecodeAuthorizationMessage", reply.Class, reply.Took)
+	switch reply.Class {
+	case awscall.OK:
+		return decoded.explain()
+	case awscall.Denied:
+		return decoding{words: ". AWS sent an encoded explanation, which the broker could read if the role had sts:DecodeAuthorizationMessage"}
+	default:
+		return decoding{words: ". AWS sent an encoded explanation, which could not be decoded (" + model.Clip(reply.Detail(), 200) + ")"}
+	}
+}
+
+func (a authorization) explain() decoding {
+	tags := model.Tags{}
+	for _, c := range a.Context.Conditions.Items {
+		if _, key, isTag := strings.Cut(c.Key, ":ResourceTag/"); isTag {
+			tags[key] = c.value()
+		}
+	}
+	var conditions []string
+	for _, statement := range append(a.MatchedStatements.Items, a.Failures.Items...) {
+		for _, c := range statement.Conditions.Items {
+			conditions = append(conditions, fmt.Sprintf("%s (statement %s)", model.Quote(c.Key+"="+c.value()), model.Quote(statement.StatementID)))
+		}
+	}
+	verdict := "no statement allows it"
+	if a.ExplicitDeny {
+		verdict = "a statement explicitly denies it"
+	}
+	d := decoding{words: ". Decoded: " + verdict + "; the resource's tags are: " + tags.String()}
+	if len(conditions) > 0 {
+		unmet := model.Clip(strings.Join(conditions, ", "), 1000)
+		d.words += "; the condition is " + unmet
+		d.fix = "Make the resource meet the condition " + unmet + ", usually by tagging it, or change that statement"
+	}
+	return d
+}

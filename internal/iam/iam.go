@@ -1,0 +1,169 @@
+// Package iam writes the IAM policies that a configuration needs, as narrow as its grants allow.
+package iam
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/policy"
+)
+
+// The placeholders.
+const (
+	BrokerPlaceholder     = "<BROKER_ROLE_ARN>"
+	ExternalIDPlaceholder = "<EXTERNAL_ID>"
+)
+
+// Document is an IAM policy.
+type Document struct {
+	Version   string
+	Statement []Statement
+}
+
+// Statement is one Allow.
+type Statement struct {
+	Sid       string
+	Effect    string
+	Principal map[string]string `json:",omitempty"`
+	Action    []string
+	Resource  []string  `json:",omitempty"`
+	Condition Condition `json:",omitempty"`
+}
+
+// Condition has, for each operator and key, the values of which one must match.
+type Condition map[string]map[string][]string
+
+// Setup is the part of a configuration that decides the policies.
+type Setup struct {
+	Accounts []model.AccountMapping
+	Grants   []policy.Grant
+	// ClusterAccounts have network interfaces that Diagnose reads.
+	ClusterAccounts []model.AccountID
+}
+
+// Options are what a configuration does not say.
+type Options struct {
+	// BrokerARN is the broker's own role or user. Empty gives a placeholder.
+	BrokerARN string
+	// PodIdentity adds sts:TagSession.
+	PodIdentity     bool
+	ShowExternalIDs bool
+	// Account, if set, keeps only its role, and fills it in for "*".
+	Account model.AccountID
+}
+
+// Policies is all that IAM must allow.
+type Policies struct {
+	// Broker is the policy of the broker's own identity. It is nil if that needs nothing.
+	Broker *Document `json:"broker"`
+	Roles  []Role    `json:"roles"`
+}
+
+// Role is the role in one account. For every other account, Account is "*" and
+// the ARNs have model.AccountPlaceholder.
+type Role struct {
+	Account model.AccountID `json:"account"`
+	ARN     string          `json:"roleArn"`
+	Trust   *Document       `json:"trustPolicy"`
+	// Permissions is nil if no grant reaches the account.
+	Permissions *Document `json:"permissionPolicy"`
+}
+
+func document(statements []Statement) *Document {
+	if len(statements) == 0 {
+		return nil
+	}
+	for i := range statements {
+		statements[i].Effect = "Allow"
+	}
+	return &Document{Version: "2012-10-17", Statement: statements}
+}
+
+// Generate returns the policies.
+func Generate(setup Setup, options Options) (policies Policies) {
+	assume := Statement{Sid: "AssumeRoles", Action: []string{"sts:AssumeRole"}}
+	if options.PodIdentity {
+		assume.Action = append(assume.Action, "sts:TagSession")
+	}
+	var own []Statement
+	for _, mapping := range setup.Accounts {
+		if mapping.UseBrokerIdentity {
+			mapping.Partition = "*" // It is the broker's own, which the configuration does not name.
+			own = append(own, setup.permissions(mapping)...)
+		} else {
+			assume.Resource = append(assume.Resource, roleIn(mapping, mapping.ID).RoleARN)
+		}
+	}
+	if len(assume.Resource) > 0 {
+		own = append([]Statement{assume}, own...)
+	}
+	policies.Broker = document(own)
+	for _, mapping := range setup.roles() {
+		if options.Account != "" && mapping.ID == model.AnyAccount && !slices.ContainsFunc(setup.roles(), is(options.Account, mapping.Partition)) {
+			mapping = roleIn(mapping, options.Account)
+		}
+		if !mapping.UseBrokerIdentity && cmp.Or(options.Account, mapping.ID) == mapping.ID {
+			policies.Roles = append(policies.Roles, Role{mapping.ID, mapping.RoleARN, trust(mapping, options), document(setup.permissions(mapping))})
+		}
+	}
+	return policies
+}
+
+func is(account model.AccountID, partition model.Partition) func(model.AccountMapping) bool {
+	return func(m model.AccountMapping) bool {
+		return m.ID == account && cmp.Or(m.Partition, partition) == partition
+	}
+}
+
+func roleIn(mapping model.AccountMapping, account model.AccountID) model.AccountMapping {
+	mapping.ID, mapping.RoleARN = account, strings.ReplaceAll(mapping.RoleARN, model.AccountPlaceholder, string(account))
+	return mapping
+}
+
+// NamedAccounts returns the accounts that the grants or the clusters name in full.
+func (s Setup) NamedAccounts() []model.AccountID {
+	named := slices.Clone(s.ClusterAccounts)
+	for _, grant := range s.Grants {
+		for _, pattern := range grant.TargetGroups {
+			if account, err := model.ParseAccountID(string(pattern.GroupParts().Account)); err == nil {
+				named = append(named, account)
+			}
+		}
+	}
+	slices.Sort(named)
+	return slices.Compact(named)
+}
+
+// roles gives an account that "*" stands for an entry of its own if something names it.
+func (s Setup) roles() (mappings []model.AccountMapping) {
+	for _, mapping := range s.Accounts {
+		if mapping.ID != model.AnyAccount {
+			mappings = append(mappings, roleIn(mapping, mapping.ID))
+			continue
+		}
+		for _, account := range s.NamedAccounts() {
+			if !slices.ContainsFunc(s.Accounts, is(account, mapping.Partition)) {
+				mappings = append(mappings, roleIn(mapping, account))
+			}
+		}
+		mappings = append(mappings, mapping)
+	}
+	return mappings
+}
+
+func trust(mapping model.AccountMapping, options Options) *Document {
+	broker := map[string]string{"AWS": cmp.Or(options.BrokerARN, BrokerPlaceholder)}
+	statements := []Statement{{Sid: "Broker", Principal: broker, Action: []string{"sts:AssumeRole"}}}
+	if id := ExternalIDPlaceholder; mapping.ExternalID != "" {
+		if options.ShowExternalIDs {
+			id = string(mapping.ExternalID)
+		}
+		statements[0].Condition = Condition{"StringEquals": {"sts:ExternalId": {id}}}
+	}
+	if options.PodIdentity {
+		statements = append(statements, Statement{Sid: "PodIdentityTags", Principal: broker, Action: []string{"sts:TagSession"}})
+	}
+	return document(statements)
+}

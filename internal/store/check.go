@@ -1,0 +1,35 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+)
+
+// Check says whether Open would succeed, and how it finds the store. It neither
+// creates nor migrates anything.
+func Check(ctx context.Context, path string) (state string, err error) {
+	if path, err = realPath(path); err != nil {
+		return "", err
+	}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		trial, err := os.CreateTemp(filepath.Dir(path), ".trial")
+		if err != nil {
+			return "", withFix(fmt.Errorf("it does not exist, and could not be created: %w", err))
+		}
+		return "does not exist yet, and can be created", errors.Join(trial.Close(), os.Remove(trial.Name()))
+	}
+	lock := flock.New(path+lockSuffix, flock.SetFlag(os.O_RDONLY))
+	free, err := lock.TryRLock()
+	if err == nil && !free {
+		return "is in use by a running broker, so it was not read", nil
+	}
+	// The lock is not kept, or a broker that starts now would be refused.
+	_ = lock.Close()
+	return "is sound", inspect(ctx, path)
+}
