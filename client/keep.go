@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -25,8 +24,6 @@ const (
 	lastWords = time.Second
 	// refusalPause is the longest wait after an error that a person has to mend.
 	refusalPause = 15 * time.Second
-	// releasePause is short, because a pod's grace period is running.
-	releasePause = time.Second
 )
 
 // Keep keeps the target registered, on a lease, until ctx ends, and then
@@ -39,6 +36,7 @@ func (c *Client) Keep(ctx context.Context, r Registration) error {
 	if r.Target == nil || r.TTL < model.MinTTL || r.TTL > model.MaxTTL {
 		return fmt.Errorf("tgbroker client: Keep needs a Target, and a TTL of %v to %v", model.MinTTL, model.MaxTTL)
 	}
+	r.Instance = cmp.Or(r.Instance, model.Clip(model.Target{ID: model.TargetID(r.Target.GetId()), Port: model.Port(r.Target.GetPort())}.String(), 250))
 	k := &keeper{Client: c, Registration: r, status: Status{Phase: Registering}, doubt: make(chan struct{}, 1), accepted: make(chan struct{}, 1)}
 	var watching sync.WaitGroup
 	watching.Go(func() { k.watch(ctx) })
@@ -117,6 +115,11 @@ func (k *keeper) step(ctx context.Context) error {
 	err := k.register(ctx)
 	if ReasonOf(err) == ClaimEvicted {
 		_, err = k.renew(ctx) // Or the eviction would lapse with the lease.
+	} else if Retryable(err) && ReasonOf(err) != "" && ReasonOf(err) != RateLimited {
+		// An earlier process may have left a lease, and renewing needs no AWS.
+		if known, _ := k.renew(ctx); known {
+			return nil
+		}
 	}
 	return err
 }
@@ -157,7 +160,9 @@ func (k *keeper) register(parent context.Context) error {
 			k.sent = append(k.sent, target)
 		}
 		if err == nil && len(resp.GetResults()) == 1 {
-			k.update(func(s *Status) { *s = Status{Phase: Registered, Target: resp.GetResults()[0].GetTarget()} })
+			k.update(func(s *Status) {
+				s.Phase, s.Target, s.EvictedBy, s.EvictionNote, s.Err = Registered, resp.GetResults()[0].GetTarget(), "", "", nil
+			})
 			signal(k.accepted)
 		}
 		return err
@@ -185,7 +190,7 @@ func (k *keeper) renew(ctx context.Context) (known bool, err error) {
 	chosen := k.current().Target
 	for _, held := range resp.GetTargets() {
 		mine := slices.ContainsFunc(k.sent, func(t *tgbrokerv1.Target) bool { return matches(cmp.Or(chosen, t), held.GetTarget()) })
-		if !mine || len(held.GetClaims()) == 0 {
+		if !mine || len(held.GetClaims()) == 0 || held.GetClaims()[0].GetPending() && !held.GetClaims()[0].GetEvicted() {
 			continue
 		}
 		claim := held.GetClaims()[0]
@@ -195,7 +200,7 @@ func (k *keeper) renew(ctx context.Context) (known bool, err error) {
 				s.Phase = Evicted
 			}
 			// A working watch is never behind a renewal.
-			if s.WatchErr != nil && held.GetState() != "" {
+			if (s.WatchErr != nil || s.Health == Health{}) && held.GetState() != "" {
 				s.Health = healthOf(held)
 			}
 		})
@@ -205,51 +210,6 @@ func (k *keeper) renew(ctx context.Context) (known bool, err error) {
 		// An unauthorized claim was not renewed, and Register will say why.
 		return !claim.GetUnauthorized(), nil
 	}
-	k.update(func(s *Status) { *s = Status{Phase: Registering, Target: s.Target} })
+	k.update(func(s *Status) { s.Phase, s.EvictedBy, s.EvictionNote = Registering, "", "" })
 	return false, nil
-}
-
-func (k *keeper) release(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, k.ReleaseTimeout)
-	defer cancel()
-	k.update(func(s *Status) { s.Phase, s.Err, s.WatchErr = Releasing, nil, nil })
-	// An earlier process of the same pod may have registered what this one never sent.
-	request := &tgbrokerv1.DeregisterRequest{TargetGroup: k.TargetGroup, Instance: k.Instance, Note: k.Note, Targets: k.candidates()}
-	if chosen := k.current().Target; chosen != nil {
-		request.Targets = []*tgbrokerv1.Target{chosen}
-	}
-	var cause error
-	for failures := 1; ; failures++ {
-		err := k.deregister(ctx, request)
-		if err == nil {
-			k.update(func(s *Status) { s.Phase, s.Err = Released, nil })
-			return nil
-		}
-		if cause == nil || ctx.Err() == nil {
-			cause = err
-			k.update(func(s *Status) { s.Err = err })
-		}
-		limit := releasePause
-		if !Retryable(err) {
-			limit = longestPause
-		}
-		if !sleep(ctx, pauseAfter(failures, limit, err)) {
-			return fmt.Errorf("gave up deregistering after %v, and left the target to its lease: %w", k.ReleaseTimeout, cause)
-		}
-	}
-}
-
-// deregister succeeds once the holder has no claim left on the targets.
-func (k *keeper) deregister(ctx context.Context, request *tgbrokerv1.DeregisterRequest) error {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	resp, err := k.Deregister(ctx, request, NoRetry())
-	failures := []error{err}
-	for _, result := range resp.GetResults() {
-		failures = append(failures, status.ErrorProto(result.GetError()))
-	}
-	return errors.Join(slices.DeleteFunc(failures, func(err error) bool {
-		// The broker gives these only for targets that the holder has no claim on.
-		return slices.Contains([]Reason{TargetGroupNotFound, InvalidRequest}, ReasonOf(err))
-	})...)
 }

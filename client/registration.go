@@ -17,7 +17,8 @@ type Registration struct {
 	Alternatives []*tgbrokerv1.Target
 	// TTL is the lease's, by default a minute. It is renewed at a third of that.
 	TTL time.Duration
-	// Instance tells apart holders with one principal. Pods need none.
+	// Instance names the holder, by default after Target. A renewal extends all of
+	// a holder's leases in the group, so two that share one keep each other's alive.
 	Instance string
 	// Note goes into the audit log.
 	Note string
@@ -56,6 +57,8 @@ type Status struct {
 	Health Health
 	// EvictedBy and EvictionNote are set in phase Evicted, once known.
 	EvictedBy, EvictionNote string
+	// StillRegistered is set in phase Released if the target stays, as someone else claims it or added it.
+	StillRegistered bool
 	// Err is why the latest attempt to register, renew or release failed, or nil.
 	Err error
 	// WatchErr is why Health may be out of date, or nil.

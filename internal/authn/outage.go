@@ -34,6 +34,18 @@ func (r *keyring) noteTurnedAway() {
 	}
 }
 
+// inheritOutage ends an outage that a change of the key source may have mended.
+func (r *keyring) inheritOutage(old *keyring) {
+	old.mu.Lock()
+	end := old.outage.endBy(time.Now())
+	old.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.outage.ongoing && end.After(r.outage.end) {
+		r.outage.end = end
+	}
+}
+
 // OutageEnd returns the last moment at which callers of the named issuer could
 // not be verified: now during an outage, and zero if there has been none.
 func (v *Verifier) OutageEnd(issuer string) time.Time {

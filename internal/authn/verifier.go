@@ -96,6 +96,9 @@ func (v *Verifier) Apply(config Config) {
 			next.keyrings[source] = newKeyring(source, v.fetcher)
 		}
 		next.keyringsByName[issuer.Name] = next.keyrings[source]
+		if old := previous.keyringsByName[issuer.Name]; old != nil && old != next.keyrings[source] {
+			next.keyrings[source].inheritOutage(old)
+		}
 		next.issuersByURL[issuer.URL] = append(next.issuersByURL[issuer.URL], trustedIssuer{issuer, next.keyrings[source]})
 	}
 	for _, token := range config.Tokens {

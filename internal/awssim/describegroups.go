@@ -5,6 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -132,6 +133,9 @@ func (g *Group) describe() groupDescription {
 	if g.spec.Type != TypeLambda {
 		d.VPCID = g.spec.VPC.id
 		d.HealthCheckEnabled, d.HealthCheckProtocol, d.HealthCheckPort = true, TCP, "traffic-port"
+		if g.spec.HealthCheckPort != 0 {
+			d.HealthCheckPort = strconv.Itoa(g.spec.HealthCheckPort)
+		}
 		if g.spec.forALB() || g.spec.Type == TypeALB {
 			d.HealthCheckProtocol = HTTP
 		}

@@ -40,7 +40,7 @@ func (s *Sim) describeTargetHealth(r *request) (document, *Refusal) {
 		}
 		health := group.healthAfter(seen, r.now)
 		result.Descriptions = append(result.Descriptions,
-			healthDescription{t.ID, t.Port, t.Zone, t.QUICServerID, t.Port, health.State, health.Reason, health.Description})
+			healthDescription{t.ID, t.Port, t.Zone, t.QUICServerID, cmp.Or(group.spec.HealthCheckPort, t.Port), health.State, health.Reason, health.Description})
 	}
 	return result, nil
 }

@@ -53,6 +53,12 @@ type GroupSpec struct {
 	IPv6     bool
 	Tags     map[string]string
 
+	HealthCheckPort  int // default: each target's own
+	PreserveClientIP bool
+	// BalancerGroups are the load balancer's security groups, and BalancerZones its zones (default: all of the VPC's).
+	BalancerGroups []*SecurityGroup
+	BalancerZones  []Zone
+
 	NotInUse bool // no load balancer uses it, so its targets are "unused"
 	// CrossZoneOff makes an HTTP or HTTPS group demand a real zone for targets outside the VPC.
 	CrossZoneOff bool

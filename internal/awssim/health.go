@@ -58,6 +58,8 @@ func (g *Group) healthAfter(c change, now time.Time) Health {
 		return g.forcedForAll
 	case g.spec.NotInUse:
 		return NotInUse
+	case !g.sendsTo(c.target.Zone):
+		return ZoneNotEnabled
 	case g.balancer != nil:
 		return g.balancer.health(c.target)
 	case g.spec.Type == TypeLambda:
@@ -66,6 +68,8 @@ func (g *Group) healthAfter(c change, now time.Time) Health {
 		return InstanceStopped
 	case now.Sub(c.at) < g.sim.options.healthyAfter():
 		return Initial
+	case !g.checksGetThrough(c.target):
+		return TimedOut
 	}
 	return Healthy
 }

@@ -157,6 +157,13 @@ func (r *Role) SetExternalID(id string) {
 	r.externalID = id
 }
 
+// TrustAlsoTo lets those whom the role trusts do more, such as [TagSession].
+func (r *Role) TrustAlsoTo(actions ...Action) {
+	r.sim.lock()
+	defer r.sim.mu.Unlock()
+	r.trustedTo = append([]Action{AssumeRole}, actions...)
+}
+
 // admits reports whether both the role's trust and the caller's own policy allow an action.
 func (r *Role) admits(caller *credential, action Action, externalID string) bool {
 	named := slices.Contains(r.trusts, caller.ARN())

@@ -68,6 +68,13 @@ const (
 	DescribeTargetGroups Action = "elasticloadbalancing:DescribeTargetGroups"
 	DescribeTags         Action = "elasticloadbalancing:DescribeTags"
 	DescribeSubnets      Action = "ec2:DescribeSubnets"
+
+	DecodeAuthorizationMessage    Action = "sts:DecodeAuthorizationMessage"
+	DescribeLoadBalancers         Action = "elasticloadbalancing:DescribeLoadBalancers"
+	DescribeTargetGroupAttributes Action = "elasticloadbalancing:DescribeTargetGroupAttributes"
+	DescribeNetworkInterfaces     Action = "ec2:DescribeNetworkInterfaces"
+	DescribeSecurityGroupRules    Action = "ec2:DescribeSecurityGroupRules"
+	GetManagedPrefixListEntries   Action = "ec2:GetManagedPrefixListEntries"
 )
 
 // Permissions that AssumeRole may need, and that are not calls of their own.
@@ -79,6 +86,11 @@ const (
 func (a Action) operation() string {
 	_, operation, _ := strings.Cut(string(a), ":")
 	return operation
+}
+
+func (a Action) service() Service {
+	service, _, _ := strings.Cut(string(a), ":")
+	return Service(service)
 }
 
 func (a Action) isWrite() bool { return a == RegisterTargets || a == DeregisterTargets }

@@ -39,6 +39,9 @@ type Options struct {
 	// DrainingFillsQuota counts draining targets against a group's quota.
 	DrainingFillsQuota bool
 
+	// EncodeELBDenials gives ELB's denials an encoded authorization message, as EC2's have. None has been seen to.
+	EncodeELBDenials bool
+
 	// CallLogSize is how many of the latest calls are kept: 100,000, unless set or [NoCallLog].
 	CallLogSize int
 }

@@ -16,6 +16,10 @@ type Statement struct {
 	Resources []string
 	// ResourceTags are conditions on aws:ResourceTag, which only writes can meet.
 	ResourceTags map[string]string
+	// ResourceTagsLike is the same with StringLike: one of each key's patterns must match.
+	ResourceTagsLike map[string][]string
+	// DenyUnless makes it a statement that denies, unless the resource has these tags.
+	DenyUnless map[string]string
 }
 
 // Allow returns a policy that allows these actions on every resource.
@@ -30,7 +34,8 @@ func ELBOnly() Policy { return Allow("elasticloadbalancing:*") }
 var actionsNeedingPermission = []Action{
 	AssumeRole, TagSession, SetSourceIdentity,
 	RegisterTargets, DeregisterTargets, DescribeTargetHealth, DescribeTargetGroups, DescribeTags,
-	DescribeSubnets,
+	DescribeSubnets, DecodeAuthorizationMessage, DescribeLoadBalancers, DescribeTargetGroupAttributes,
+	DescribeNetworkInterfaces, DescribeSecurityGroupRules, GetManagedPrefixListEntries,
 }
 
 // Without returns a policy that allows what p does, except for these actions.
@@ -62,12 +67,28 @@ type resource struct {
 var anyResource = resource{arn: "*"}
 
 func (p Policy) allows(action Action, on resource) bool {
-	return slices.ContainsFunc(p.orAll(), func(s Statement) bool { return action.matchesAny(s.Actions) && s.covers(on) })
+	return p.denial(action, on) == nil &&
+		slices.ContainsFunc(p.orAll(), func(s Statement) bool { return s.DenyUnless == nil && action.matchesAny(s.Actions) && s.covers(on) })
+}
+
+// denial returns the statement that explicitly denies the action, or nil.
+func (p Policy) denial(action Action, on resource) *Statement {
+	for i, s := range p {
+		if s.DenyUnless != nil && action.matchesAny(s.Actions) && s.covers(on) && !(Statement{ResourceTags: s.DenyUnless}).covers(on) {
+			return &p[i]
+		}
+	}
+	return nil
 }
 
 func (s Statement) covers(on resource) bool {
 	for key, want := range s.ResourceTags {
 		if got, ok := on.tags[key]; !ok || got != want {
+			return false
+		}
+	}
+	for key, patterns := range s.ResourceTagsLike {
+		if got, ok := on.tags[key]; !ok || !slices.ContainsFunc(patterns, func(pattern string) bool { return wildcardMatch(pattern, got) }) {
 			return false
 		}
 	}
@@ -101,7 +122,7 @@ func wildcardMatch(pattern, text string) bool {
 // authorize checks an action against the caller's own policy.
 func (c *credential) authorize(action Action, on resource) *Refusal {
 	switch {
-	case c.revoked:
+	case c.revoked, c.policy.denial(action, on) != nil:
 		return c.denied(action, on, " with an explicit deny in an identity-based policy")
 	case !c.policy.allows(action, on):
 		return c.denied(action, on, " because no identity-based policy allows the "+string(action)+" action")
@@ -115,7 +136,10 @@ func (c *credential) denied(action Action, on resource, why string) *Refusal {
 		what += " on resource: " + on.arn
 	}
 	refusal := forbidden(AccessDenied, "User: %s is not authorized to perform: %s%s", c.callerARN, what, why)
-	if action == DescribeSubnets {
+	if action.service() == EC2 || action.service() == ELB && c.sim.options.EncodeELBDenials {
+		refusal.Message += ". Encoded authorization failure message: " + c.encodeDenial(action, on)
+	}
+	if action.service() == EC2 {
 		return forbidden(UnauthorizedOperation, "You are not authorized to perform this operation. %s", refusal.Message)
 	}
 	return refusal

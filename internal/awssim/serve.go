@@ -14,6 +14,13 @@ var handlers = map[Action]func(*Sim, *request) (document, *Refusal){
 	DescribeTargetGroups: (*Sim).describeTargetGroups,
 	DescribeTags:         (*Sim).describeTags,
 	DescribeSubnets:      (*Sim).describeSubnets,
+
+	DecodeAuthorizationMessage:    (*Sim).decodeAuthorizationMessage,
+	DescribeLoadBalancers:         (*Sim).describeLoadBalancers,
+	DescribeTargetGroupAttributes: (*Sim).describeTargetGroupAttributes,
+	DescribeNetworkInterfaces:     (*Sim).describeNetworkInterfaces,
+	DescribeSecurityGroupRules:    (*Sim).describeSecurityGroupRules,
+	GetManagedPrefixListEntries:   (*Sim).getManagedPrefixListEntries,
 }
 
 // serve takes a call from arrival to its reply. False means that there is none,

@@ -26,11 +26,12 @@ type Sim struct {
 // regional is what one account has in one region.
 type regional struct {
 	scope
-	vpcs       []*VPC
-	defaultVPC *VPC
-	groups     map[string]*Group     // by name
-	functions  map[string]LambdaSpec // by ARN
-	buckets    buckets
+	vpcs        []*VPC
+	defaultVPC  *VPC
+	groups      map[string]*Group     // by name
+	functions   map[string]LambdaSpec // by ARN
+	buckets     buckets
+	prefixLists map[string][]CIDR // by id
 }
 
 // New returns an empty simulator.
@@ -72,7 +73,7 @@ func (s *Sim) lock() time.Time {
 func (s *Sim) in(where scope) *regional {
 	region, ok := s.regions[where]
 	if !ok {
-		region = &regional{scope: where, groups: map[string]*Group{}, functions: map[string]LambdaSpec{}}
+		region = &regional{scope: where, groups: map[string]*Group{}, functions: map[string]LambdaSpec{}, prefixLists: map[string][]CIDR{}}
 		s.regions[where] = region
 	}
 	return region

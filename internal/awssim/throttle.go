@@ -51,9 +51,9 @@ func (b *bucket) spend(tokens int) {
 func (s *Sim) bucketsFor(where scope, action Action, now time.Time) []*bucket {
 	all, limits := &s.in(where).buckets, s.options.Limits
 	switch action {
-	case AssumeRole, GetCallerIdentity:
+	case AssumeRole, GetCallerIdentity, DecodeAuthorizationMessage:
 		return []*bucket{all.sts.refill(cmp.Or(limits.STS, Limit{600, 600}), now)}
-	case DescribeSubnets:
+	case DescribeSubnets, DescribeNetworkInterfaces, DescribeSecurityGroupRules, GetManagedPrefixListEntries:
 		return []*bucket{all.ec2.refill(cmp.Or(limits.EC2, Limit{100, 20}), now)}
 	default:
 		drawn := []*bucket{all.account.refill(cmp.Or(limits.Account, Limit{40, 10}), now)}

@@ -49,6 +49,9 @@ type VPC struct {
 	subnets    []subnet
 	peeredIPv6 []netip.Prefix
 
+	securityGroups []*SecurityGroup
+	interfaces     []*networkInterface
+
 	instances map[string]*Instance // by id
 	albPorts  map[string][]int     // listener ports by ARN
 }

@@ -164,7 +164,7 @@ func TestFaultsOfIdentities(t *testing.T) {
 		{issuer(url + ", caFile: tls.key"), 1, "no certificate"},
 		{issuer(url + ", cidrs: []"), 1, "is empty"},
 		{issuer(url + ", cidrs: null"), 1, "has no value"},
-		{issuer(url + ", region: us-east-1"), 1, `unknown key "region"`},
+		{issuer(url + ", region: us-east-1"), 1, "add `account`"},
 		{oidc + "  - {name: a, audience: b, " + url + "}", 4, "its own name"},
 		{oidc + "  - {name: b, audience: a, " + url + "}", 4, "another audience"},
 		{tokens("sha256: " + secret), 1, "64 hex digits"},

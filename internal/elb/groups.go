@@ -141,7 +141,7 @@ func (cl *Client) Reach(ctx context.Context, lane model.Lane) error {
 	ctx, attempt, cancel := awscall.Begin(ctx)
 	defer cancel()
 	_, err := cl.elb.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{PageSize: aws.Int32(1)}, func(o *elbv2.Options) {
-		o.Region, o.Credentials = string(lane.Region), aws.AnonymousCredentials{}
+		o.Region = string(lane.Region)
 	})
 	if reply := attempt.End(err); reply.Class != awscall.OK && reply.Code == "" {
 		return call{service: serviceELB, action: "DescribeTargetGroups", lane: lane}.classify(reply)

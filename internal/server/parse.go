@@ -122,7 +122,7 @@ func parseClaimFilter(req *pb.ListClaimsRequest) (filter service.ClaimFilter, er
 	filter.Principal = model.Principal(strings.TrimSpace(req.GetPrincipal()))
 	if req.GetTargetId() != "" {
 		if filter.TargetID, err = model.ParseTargetID(strings.TrimSpace(req.GetTargetId())); err != nil {
-			return filter, invalid("target_id", err)
+			return filter, invalid("target_id", fmt.Errorf("%s is not an IP address, an instance id or an ARN: give it without a port", model.Quote(req.GetTargetId())))
 		}
 	}
 	if req.GetTargetGroup() != "" {

@@ -54,11 +54,11 @@ func (s *Service) ListClaims(ctx context.Context, call Call, filter ClaimFilter,
 			continue
 		}
 		var tags model.Tags
-		if scope.NeedsTags(group.ARN, nil) {
-			// An error here would show that a group outside the caller's grants has such a claim.
-			tags, _ = s.directory.Tags(ctx, group.ARN)
-			if ctx.Err() != nil {
-				return nil, false, model.Errorf(model.ELBUnreachable, "time ran out while the broker read the tags that your grants depend on; retry, or name the group")
+		if scope.NeedsTags(group.ARN, nil) && !s.directory.Deleted(group.ARN) {
+			// The sweeps keep these current. The cause would name a group that the caller may not list.
+			if tags, err = s.directory.LastTags(ctx, group.ARN); err != nil && !model.IsGroupGone(err) {
+				return nil, false, model.Errorf(model.AsError(err).Reason, "the broker could not read tags that your grants depend on, so the answer would be incomplete").
+					Fixed("Retry; `broker list` on a group gives the cause")
 			}
 		}
 		if !scope.On(group.ARN, tags).Allows() {

@@ -50,7 +50,7 @@ func addConfigFlags(set *pflag.FlagSet) *configFlags {
 	set.DurationVar(&f.config.DrainTimeout, "drain-timeout", 5*time.Minute, "how long to go on trying to deregister")
 	set.StringVar(&f.config.AppHealthURL, "app-health-url", "", "the app's health check `URL`, to serve at /healthz until the drain begins")
 	set.StringVar(&f.config.Zone, "zone", "", "availability `ZONE`, or all; by default the broker chooses")
-	set.StringVar(&f.config.Instance, "instance", "", "`NAME` that tells apart holders with one principal; pods need none")
+	set.StringVar(&f.config.Instance, "instance", "", "the holder's `NAME`; by default the first address, with the port")
 	return f
 }
 

@@ -32,7 +32,7 @@ type assessment struct {
 // gist changes only when there is news. Errors differ in their request ids alone.
 func (m *member) gist() string {
 	s := m.status
-	return fmt.Sprint(s.Phase, s.Health, status.Code(s.Err), client.ReasonOf(s.Err), status.Code(s.WatchErr), client.ReasonOf(s.WatchErr))
+	return fmt.Sprint(s.Phase, assessHealth(s.Health).words, status.Code(s.Err), client.ReasonOf(s.Err), status.Code(s.WatchErr), client.ReasonOf(s.WatchErr))
 }
 
 func message(err error) string { return status.Convert(err).Message() }
@@ -40,6 +40,8 @@ func message(err error) string { return status.Convert(err).Message() }
 func (m *member) assess() assessment {
 	s := m.status
 	switch {
+	case s.Phase == client.Released && s.StillRegistered:
+		return assessment{level: slog.LevelWarn, words: "released, but the target is still registered, as someone else claims it or added it; `broker claims` says who"}
 	case s.Phase == client.Released:
 		return assessment{words: "deregistered"}
 	case s.Phase == client.Releasing && s.Err != nil:

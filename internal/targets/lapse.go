@@ -18,6 +18,8 @@ type lapseRule struct {
 	surplus map[model.Principal]int
 	// lapsedHealthy counts the latter.
 	lapsedHealthy int
+	// returning has the principals whose count is not yet to be trusted.
+	returning map[model.Principal]time.Time
 }
 
 func newLapseRule(entries []*entry, health map[model.Target]model.TargetHealth, readAt time.Time, grace time.Duration) lapseRule {
@@ -58,7 +60,7 @@ func (rule lapseRule) step(r model.Record) step {
 		return rest
 	}
 	health, graceOver := rule.health[r.Target], !rule.readAt.Before(lapsedAt.Add(rule.grace))
-	outnumbered := func(p model.Principal) bool { return rule.surplus[p] < 0 }
+	outnumbered := func(p model.Principal) bool { return rule.surplus[p] < 0 || !rule.returning[p].IsZero() }
 	switch {
 	case r.Live() && graceOver:
 		return dropLapsed

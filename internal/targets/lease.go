@@ -1,6 +1,7 @@
 package targets
 
 import (
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -88,10 +89,33 @@ func (g *group) renew(d *draft) (lapsesSooner bool) {
 	for _, holder := range d.heardFrom {
 		if claim := d.claimOf(holder); claim != nil {
 			g.renewed[holder][d.Target] = now
+			if i := slices.IndexFunc(d.before.Claims, func(c model.Claim) bool { return c.Holder() == holder }); i >= 0 {
+				g.noteReturn(d.before.Claims[i], now)
+			}
 			lapsesSooner = lapsesSooner || claim.TTL != 0 && now.Add(claim.TTL).Before(g.lookAt)
 		}
 	}
 	return lapsesSooner
+}
+
+// noteReturn is told of each claim that is renewed, as it stood before. When a
+// partition heals, holders come back one by one, and the first must not outvote
+// the rest. g.mu is held.
+func (g *group) noteReturn(claim model.Claim, now time.Time) {
+	if claim.Lease.Lapsed {
+		g.returning[claim.Caller.Principal] = now.Add(min(claim.TTL, longestReturn))
+	}
+}
+
+// longestReturn is far more than a client's longest pause between retries.
+const longestReturn = 5 * time.Minute
+
+// snapshotReturning returns the principals whose holders are coming back now.
+func (g *group) snapshotReturning() map[model.Principal]time.Time {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	maps.DeleteFunc(g.returning, func(_ model.Principal, until time.Time) bool { return time.Now().After(until) })
+	return maps.Clone(g.returning)
 }
 
 // Own returns the records in which the holder has a claim that is not being
@@ -125,6 +149,7 @@ func (m *Manager) Renew(arn model.GroupRef, own []model.Record) {
 			claim := &record.Claims[0]
 			if _, still := g.renewed[claim.Holder()][record.Target]; still {
 				g.renewed[claim.Holder()][record.Target] = now
+				g.noteReturn(*claim, now)
 				revived = revived || claim.Lease.Silent
 				claim.Lease = g.clock.lease(*claim, now, now)
 			}

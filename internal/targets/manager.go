@@ -107,6 +107,8 @@ type group struct {
 	// zero if it was before the start.
 	renewed map[model.Holder]map[model.Target]time.Time
 	clock   *leaseClock
+	// returning says until when each principal's holders may still be coming back from a silence.
+	returning map[model.Principal]time.Time
 	// lookAt is when the tender will next wake by itself.
 	lookAt time.Time
 	// findings are the last sweep's.
@@ -181,7 +183,7 @@ func (m *Manager) newGroup(facts model.Group) *group {
 	return &group{
 		Group: facts, wake: make(chan struct{}, 1), edited: make(chan struct{}),
 		entries: map[model.Target]*entry{}, editing: map[model.Target]bool{},
-		renewed: map[model.Holder]map[model.Target]time.Time{}, clock: m.clock,
+		renewed: map[model.Holder]map[model.Target]time.Time{}, returning: map[model.Principal]time.Time{}, clock: m.clock,
 	}
 }
 

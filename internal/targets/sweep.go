@@ -27,6 +27,7 @@ func (m *Manager) sweep(ctx context.Context, g *group) {
 	}
 	entries, covers := g.snapshot(), m.deps.Authorizer.Coverage(ctx, g.ARN)
 	lapses := newLapseRule(entries, view.Targets, view.ReadAt, settings.HealthyGrace)
+	lapses.returning = g.snapshotReturning()
 	next := func(e *entry) step {
 		if e.write != nil || e.changedAt.After(view.ReadAt) {
 			return rest

@@ -2,6 +2,7 @@ package blackbox
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 
@@ -44,6 +45,7 @@ func expectations(group string) map[string][]expectation {
 		"ListClaims":       {{&pb.ListClaimsRequest{TargetId: "10.0.1.5"}, "list"}, {&pb.ListClaimsRequest{TargetGroup: group}, "list"}},
 		"Renew":            {{&pb.RenewRequest{TargetGroup: group}, "register"}},
 		"Watch":            {{&pb.WatchRequest{TargetGroup: group}, "list"}, {&pb.WatchRequest{TargetGroup: group, Targets: rig.Targets("10.0.9.9")}, "list"}},
+		"Diagnose":         {{&pb.DiagnoseRequest{TargetGroup: group}, "diagnose"}},
 		"WhoAmI":           {{&pb.WhoAmIRequest{}, ""}},
 	}
 }
@@ -78,8 +80,23 @@ func invoke(c *rig.Client, method protoreflect.MethodDescriptor, request proto.M
 		return err
 	}
 	_ = stream.SendMsg(request) // RecvMsg has the status.
-	return stream.RecvMsg(&emptypb.Empty{})
+	if method.Name() != "Diagnose" {
+		return stream.RecvMsg(&emptypb.Empty{})
+	}
+	var reply pb.DiagnoseResponse
+	if err := stream.RecvMsg(&reply); err != nil {
+		return err
+	}
+	// Diagnose reports a denial as its last check.
+	if last := reply.GetChecks()[len(reply.GetChecks())-1]; last.GetReason() == "POLICY_DENIED" {
+		return deniedCheck(reply.GetChecks()[0].GetDetail() + last.GetDetail())
+	}
+	return nil
 }
+
+type deniedCheck string
+
+func (d deniedCheck) Error() string { return string(d) }
 
 func TestEveryRPCNeedsItsActionAndNoOther(t *testing.T) {
 	rig.Run(t, func(w *rig.World) {
@@ -105,7 +122,11 @@ func TestEveryRPCNeedsItsActionAndNoOther(t *testing.T) {
 					calls := w.Calls()
 					err := invoke(w.Bearer(w.Blue.Token(action)), method, e.request)
 					if e.action != "" && e.action != action {
-						rig.WantError(w.T, err, "POLICY_DENIED", "blue:"+action, e.action)
+						if _, isCheck := errors.AsType[deniedCheck](err); isCheck {
+							rig.Contains(w.T, err.Error(), "blue:"+action, e.action)
+						} else {
+							rig.WantError(w.T, err, "POLICY_DENIED", "blue:"+action, e.action)
+						}
 						rig.Equal(w.T, "AWS calls for a denied "+string(method.Name()), w.Calls(), calls)
 					} else if err != nil {
 						w.T.Errorf("%s {%v} with the action %s: %v", method.Name(), e.request, action, err)

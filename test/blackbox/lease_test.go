@@ -82,6 +82,8 @@ func TestACutOffControlPlaneRemovesNothingAndRaisesTheAlarm(t *testing.T) {
 
 		writes := w.Writes()
 		for _, pod := range pods {
+			rig.Pass(time.Second) // They come back one by one.
+			pod.KeepRenewing(w.Web.ARN(), ttl/3)
 			_, held := pod.Renew(w.Web.ARN())
 			rig.Equal(w.T, "targets revived", len(held), 1)
 		}
@@ -182,6 +184,23 @@ func TestNothingLapsesDuringOrJustAfterAnOutageOfItsIssuer(t *testing.T) {
 		rig.Holds(w.T, w.Web, "10.0.1.5:80")
 		rig.Pass(ttl + 5*time.Second)
 		rig.Holds(w.T, w.Web)
+	})
+}
+
+func TestAnIssuersOutageThatAReloadMendsAlsoGivesEachLeaseItsTTL(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{})
+		w.Web.SetAllHealth(awssim.Unhealthy)
+		pod := lease(w, "10.0.1.5")
+		w.Blue.Set(authntest.Down)
+		w.Restart()
+		stop := pod.KeepRenewing(w.Web.ARN(), ttl/3)
+		rig.Pass(5 * time.Minute)
+		stop()
+		rig.WriteFile(w.T, w.Dir, "blue.jwks", w.Blue.JWKS())
+		w.Reload(rig.Config{Issuers: "\n  - {name: blue, issuer: \"" + w.Blue.URL() + "\", audience: tgbroker, jwksFile: blue.jwks}"})
+		rig.Pass(ttl - 3*time.Second)
+		rig.Holds(w.T, w.Web, "10.0.1.5:80")
 	})
 }
 

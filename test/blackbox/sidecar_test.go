@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -266,5 +268,47 @@ func TestATokenIsReadForEachCallAndItsLastSecondsGoToDeregister(t *testing.T) {
 		rig.Pass(2*time.Minute + 15*time.Second)
 		rig.Must(w.T, s.Drain())
 		rig.Holds(w.T, w.Web)
+	})
+}
+
+func TestAPodWithANewAddressDoesNotKeepItsOldOneAlive(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{})
+		w.Pod("web-0").As("10.0.1.9").Leasing(ttl).Register(w.Web.ARN(), "10.0.1.9").Want("REGISTERED")
+		w.Pod("web-0").Leasing(ttl).Register(w.Web.ARN(), "10.0.1.8").Want("REGISTERED")
+		w.Web.SetAllHealth(awssim.Unhealthy)
+		startSidecar(w, sidecar.Config{})
+		rig.Pass(2 * ttl)
+		rig.Holds(w.T, w.Web, "10.0.1.5:80")
+	})
+}
+
+func TestASidecarRestartedWhileAWSIsDownStillRenews(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{})
+		w.Pod("web-0").As("10.0.1.5").Leasing(ttl).Register(w.Web.ARN(), "10.0.1.5").Want("REGISTERED")
+		outage := w.Sim.Inject(awssim.Fault{Effect: awssim.Drop})
+		defer outage.Remove()
+		w.Restart()
+		startSidecar(w, sidecar.Config{})
+		rig.Pass(3 * ttl)
+		rig.Equal(w.T, "held claims", w.Metric("tgbroker_claims", `state="held"`), 1)
+	})
+}
+
+func TestADrainRemovesATargetThatTheBrokerForgotAndWarnsOfOneThatStays(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{})
+		s := startSidecar(w, sidecar.Config{Memberships: []sidecar.Membership{{TargetGroup: w.Web.ARN()}, {TargetGroup: w.Web.ARN(), Port: 81}}})
+		rig.Pass(time.Minute)
+		w.Stop()
+		rig.Must(w.T, os.Remove(filepath.Join(w.Dir, "broker.db")))
+		drained := rig.Background(s.Drain)
+		rig.Pass(10 * time.Second)
+		rig.Must(w.T, w.TryStart())
+		w.Operator().Register(w.Web.ARN(), "10.0.1.5:81").Want("REGISTERED")
+		rig.Must(w.T, drained())
+		rig.Holds(w.T, w.Web, "10.0.1.5:81")
+		rig.Contains(w.T, s.log.String(), "still registered")
 	})
 }

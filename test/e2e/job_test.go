@@ -99,9 +99,10 @@ func TestTwoPodsOfOneServiceAccountCannotReleaseEachOthersClaims(t *testing.T) {
 		sidecars, pods = append(sidecars, sidecar), append(pods, rig.Connect(t, site.Addr, rig.Fixed(strings.TrimSpace(token))))
 	}
 	for i, pod := range pods {
-		pod.Deregister(group, rig.IP(1-i)).Want("STILL_CLAIMED")
-		pod.Abandon(group, rig.IP(1-i)).Want("STILL_CLAIMED")
-		_, held := pod.Renew(group)
+		// A sidecar's instance is its address, so only the pods' UIDs tell these calls apart.
+		pod.As(rig.IP(1-i)).Deregister(group, rig.IP(1-i)).Want("STILL_CLAIMED")
+		pod.As(rig.IP(1-i)).Abandon(group, rig.IP(1-i)).Want("STILL_CLAIMED")
+		_, held := pod.As(rig.IP(i)).Renew(group)
 		rig.Equal(t, "what it renews", slices.Collect(maps.Keys(held)), []string{rig.IP(i) + ":8080"})
 	}
 	rig.Equal(t, "moto's targets", len(shop.targets(group)), 2)

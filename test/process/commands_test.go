@@ -45,10 +45,13 @@ func TestServeWithTheCLI(t *testing.T) {
 	site.Start(rig.Config{})
 	// As Notepad saves it.
 	token := rig.WriteFile(t, site.Dir, "token", "\ufeff"+rig.OperatorToken+"\r\n")
-	env := []string{"TGBROKER_BROKER=" + site.Addr, "TGBROKER_PLAINTEXT=true", "TGBROKER_TOKEN_FILE=" + token}
+	env := append([]string{"TGBROKER_BROKER=" + site.Addr, "TGBROKER_PLAINTEXT=true", "TGBROKER_TOKEN_FILE=" + token}, site.Env...)
 	group := rig.Name(aws.Web)
 	for _, step := range []struct{ args, says string }{
 		{"validate --config " + filepath.Join(site.Dir, "broker.yaml"), "is valid"},
+		{"doctor --config " + filepath.Join(site.Dir, "broker.yaml"), "in use by a running broker"},
+		{"iam --config " + filepath.Join(site.Dir, "broker.yaml"), "<EXTERNAL_ID>"},
+		{"diagnose " + group + " 10.0.1.5", "PASS     assume_role"},
 		{"whoami", "token:operator"},
 		{"groups " + rig.Shop + " us-east-1", "shop-web"},
 		{"register " + group + " 10.0.1.5 10.0.1.6:8080", "10.0.1.6:8080"},
@@ -68,6 +71,13 @@ func TestServeWithTheCLI(t *testing.T) {
 
 	watch.Await("the change is printed", func() bool { return strings.Contains(watch.Stdout.String(), "10.0.1.7:80") })
 	rig.Equal(t, "the exit code of an interrupted watch", watch.Stop(), 0)
+
+	aws.ShopRole.SetTrusts()
+	for _, args := range []string{"diagnose " + group, "doctor -o json --config " + filepath.Join(site.Dir, "broker.yaml")} {
+		failing := rig.Spawn(t, env, broker, strings.Fields(args)...)
+		rig.Equal(t, "the exit code of "+args, failing.Wait(), 1)
+		rig.Contains(t, failing.Stdout.String(), "FAIL", "ASSUME_ROLE_DENIED")
+	}
 
 	second := rig.Spawn(t, site.Env, broker, "serve", "--config", filepath.Join(site.Dir, "broker.yaml"))
 	rig.Equal(t, "a second broker's exit code", second.Wait(), 1)

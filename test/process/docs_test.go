@@ -1,7 +1,6 @@
 package process
 
 import (
-	"encoding/json"
 	"os"
 	"regexp"
 	"strings"
@@ -36,17 +35,9 @@ func TestTheREADMEGetsToARegisteredTarget(t *testing.T) {
 	rig.Contains(t, rig.Output(t, []string{"TGBROKER_BROKER=" + addr}, "sh", "-ec", script), "10.0.1.5:8080  REGISTERED")
 }
 
-func readPolicy(t *testing.T, text string) (policy awssim.Policy) {
-	var document struct {
-		Statement []struct {
-			Action   []awssim.Action
-			Resource string
-		}
-	}
-	rig.Must(t, json.Unmarshal([]byte(text), &document))
-	for _, statement := range document.Statement {
-		policy = append(policy, awssim.Statement{Actions: statement.Action, Resources: []string{statement.Resource}})
-	}
+func readPolicy(t *testing.T, text string) awssim.Policy {
+	policy, err := awssim.ParsePolicy(text)
+	rig.Must(t, err)
 	return policy
 }
 
@@ -86,4 +77,14 @@ func TestTheExampleConfigurationIsValid(t *testing.T) {
 	check := rig.Spawn(t, nil, rig.Binary(t, "broker"), "validate", "--config", rig.WriteFile(t, dir, "broker.yaml", projectFile(t, "deploy/broker.yaml")))
 	rig.Equal(t, "the exit code", check.Wait(), 0)
 	rig.Equal(t, "warnings", check.Stderr.String(), "")
+}
+
+func TestEveryReasonHasATroubleshootingEntry(t *testing.T) {
+	t.Parallel()
+	reasons := regexp.MustCompile(`Reason = "(\w+)"`).FindAllStringSubmatch(projectFile(t, "internal/model/error.go"), -1)
+	rig.AtMost(t, "the reasons that there are at least", 18, len(reasons))
+	page := projectFile(t, "docs/troubleshooting.md")
+	for _, reason := range reasons {
+		rig.Equal(t, reason[1]+" has an entry", strings.Contains(page, "\n| `"+reason[1]+"` |"), true)
+	}
 }

@@ -39,7 +39,7 @@ const (
 	OperatorGrant = `
   - name: operator
     callers: ["token:operator"]
-    actions: [register, list, evict]
+    actions: [register, list, evict, diagnose]
     targetGroups: ["*"]
     cidrs: [0.0.0.0/0, "::/0"]
     targetIds: ["*"]`

@@ -78,7 +78,9 @@ func (n *Network) DialFrom(ctx context.Context, source netip.Addr, addr string) 
 	l := n.listeners[addr]
 	n.mu.Unlock()
 	refused := &net.OpError{Op: "dial", Net: "tcp", Addr: address(addr), Err: syscall.ECONNREFUSED}
-	if l == nil {
+	if host, _, _ := net.SplitHostPort(addr); net.ParseIP(host) == nil {
+		return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+	} else if l == nil {
 		return nil, refused
 	}
 	client, server := pipe()

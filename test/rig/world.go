@@ -90,6 +90,18 @@ func (w *World) UseIdentity(user *awssim.User, region string) {
 	}
 }
 
+// endpoints is the SDK's AWS_ENDPOINT_URL_<SERVICE>.
+type endpoints map[string]string
+
+func (e endpoints) GetServiceBaseEndpoint(_ context.Context, service string) (string, bool, error) {
+	return e[service], e[service] != "", nil
+}
+
+// Route gives STS and ELB their own endpoints at the broker's next start. Empty means the simulator.
+func (w *World) Route(sts, elb string) {
+	w.SDK.ConfigSources = []any{endpoints{"STS": sts, "Elastic Load Balancing v2": elb}}
+}
+
 // Serve puts an HTTP server on the network until the test ends.
 func (w *World) Serve(addr string, handler http.Handler) {
 	listener, err := w.Net.Listen("tcp", addr)
@@ -126,15 +138,20 @@ func (w *World) HangUp() {
 
 // TryStart starts the broker on the files as they are.
 func (w *World) TryStart() error {
-	broker, err := app.Start(context.Background(), app.Options{
-		ConfigPath: filepath.Join(w.Dir, "broker.yaml"), Stdout: &w.Stdout, Version: "test", Reload: w.hangUp,
-		Log: slog.New(slog.NewJSONHandler(&w.Log, &slog.HandlerOptions{Level: slog.LevelDebug})),
-		AWS: &w.SDK, Listen: w.Net.Listen, Dial: w.Net.Dial,
-	})
+	broker, err := app.Start(context.Background(), w.Options())
 	if err == nil {
 		w.broker = broker
 	}
 	return err
+}
+
+// Options tie a broker, or its doctor, to the World.
+func (w *World) Options() app.Options {
+	return app.Options{
+		ConfigPath: filepath.Join(w.Dir, "broker.yaml"), Stdout: &w.Stdout, Version: "test", Reload: w.hangUp,
+		Log: slog.New(slog.NewJSONHandler(&w.Log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+		AWS: &w.SDK, Listen: w.Net.Listen, Dial: w.Net.Dial,
+	}
 }
 
 // Stop stops the broker gracefully.
