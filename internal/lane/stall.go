@@ -107,7 +107,7 @@ func (ls *Lanes) Throttling(key model.Lane, since time.Time) string {
 	defer l.release()
 	l.state.Lock()
 	defer l.state.Unlock()
-	if l.calls.throttledAt.Before(since) {
+	if l.calls.throttledAt.Before(since.Add(-maxThrottlePause)) { // The wait may be a back-off that began earlier.
 		return ""
 	}
 	return ", where ELB is throttling the broker's calls"
