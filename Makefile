@@ -1,6 +1,6 @@
 # build, run, test and bench need only Go. The rest need the programs that
 # `make tools` installs, or your own on PATH.
-export PATH := $(CURDIR)/.tools/lint/bin:$(PATH):$(CURDIR)/.tools/peers/bin:$(CURDIR)/.tools/moto/bin:$(CURDIR)/.tools/aws/bin
+export PATH := $(CURDIR)/.tools/lint/bin:$(PATH):$(CURDIR)/.tools/peers/bin:$(CURDIR)/.tools/moto/bin:$(CURDIR)/.tools/aws/bin:$(CURDIR)/.tools/postgres/bin
 
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)

@@ -12,14 +12,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/resolver"
-	"google.golang.org/grpc/resolver/manual"
 
 	"github.com/tgbroker/tgbroker/internal/dial"
 	tgbrokerv1 "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
@@ -31,13 +30,13 @@ var pings = keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 10 * tim
 // A broker that is back must be found well within the shortest lease.
 var reconnecting = grpc.ConnectParams{
 	Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second},
-	MinConnectTimeout: 10 * time.Second,
+	MinConnectTimeout: 3 * time.Second,
 }
 
 // Options say where the broker is and how to prove who is calling.
 type Options struct {
-	// Addresses has at least one HOST:PORT. The first that connects is used, and
-	// names are looked up again for each connection. No proxy is used.
+	// Addresses has at least one HOST:PORT. The client finds the active replica among
+	// them and their names' addresses, which it looks up for each connection. No proxy is used.
 	Addresses []string
 	// TokenFile holds a bearer token, such as a projected service account token.
 	TokenFile string
@@ -51,6 +50,8 @@ type Options struct {
 	Plaintext bool
 	// Dial, if set, opens the connections.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// LookupHost, if set, replaces DNS. With Dial alone, names go to Dial as they are.
+	LookupHost func(ctx context.Context, host string) ([]string, error)
 }
 
 // Client is a connection to a broker. It is safe for concurrent use.
@@ -67,8 +68,8 @@ type Client struct {
 // New returns a client that connects when it is first used. It fails only for
 // options that can never work: a missing file is an error of each call.
 func New(options Options) (*Client, error) {
-	addresses, err := options.check()
-	if err != nil {
+	var err error
+	if options.Addresses, err = options.check(); err != nil {
 		return nil, err
 	}
 	files := dial.Options{
@@ -76,14 +77,14 @@ func New(options Options) (*Client, error) {
 		CAFile: options.CAFile, CertFile: options.CertFile, KeyFile: options.KeyFile, ServerName: options.ServerName,
 	}
 	if options.Dial == nil {
-		options.Dial = new(net.Dialer).DialContext
+		if options.Dial = new(net.Dialer).DialContext; options.LookupHost == nil {
+			options.LookupHost = net.DefaultResolver.LookupHost
+		}
 	}
-	brokers := manual.NewBuilderWithScheme("tgbroker")
-	brokers.InitialState(resolver.State{Addresses: addresses})
 	c := &Client{addresses: strings.Join(options.Addresses, ",")}
-	c.conn, err = grpc.NewClient("tgbroker:///"+addresses[0].ServerName,
-		grpc.WithResolvers(brokers),
-		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return options.Dial(ctx, "tcp", address) }),
+	c.conn, err = grpc.NewClient((&url.URL{Scheme: "passthrough", Path: "/" + options.Addresses[0]}).String(),
+		grpc.WithContextDialer((&replicas{Options: options}).dial),
+		grpc.WithStreamInterceptor(watchStream),
 		grpc.WithTransportCredentials(newTransport(files)),
 		grpc.WithPerRPCCredentials(&tokenFile{files: files}),
 		grpc.WithKeepaliveParams(pings),
@@ -97,7 +98,7 @@ func New(options Options) (*Client, error) {
 	return c, nil
 }
 
-func (o Options) check() (addresses []resolver.Address, err error) {
+func (o Options) check() (addresses []string, err error) {
 	switch {
 	case len(o.Addresses) == 0:
 		return nil, errors.New("tgbroker client: Addresses is empty")
@@ -114,7 +115,7 @@ func (o Options) check() (addresses []resolver.Address, err error) {
 		if host == "" {
 			address = net.JoinHostPort("localhost", port)
 		}
-		addresses = append(addresses, resolver.Address{Addr: address, ServerName: address})
+		addresses = append(addresses, address)
 	}
 	return addresses, nil
 }

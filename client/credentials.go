@@ -51,6 +51,9 @@ func (t freshTLS) ClientHandshake(ctx context.Context, authority string, conn ne
 	if err != nil {
 		return nil, nil, err
 	}
+	if used, ok := conn.(*link); ok {
+		authority = used.name
+	}
 	if t.files.ServerName != "" {
 		authority = t.files.ServerName
 	}

@@ -19,6 +19,7 @@ const (
 	ClaimEvicted        Reason = "CLAIM_EVICTED"
 	TargetGroupNotFound Reason = "TARGET_GROUP_NOT_FOUND"
 	RateLimited         Reason = "RATE_LIMITED"
+	StoreUnavailable    Reason = "STORE_UNAVAILABLE"
 	NotActive           Reason = "NOT_ACTIVE"
 )
 

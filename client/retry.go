@@ -7,12 +7,15 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
 )
 
 const (
 	attemptsWithoutDeadline = 5
 	firstPause              = 200 * time.Millisecond
 	longestPause            = 5 * time.Second
+	// takeoverPause is the longest while the active replica is being sought.
+	takeoverPause = time.Second
 )
 
 type noRetry struct{ grpc.EmptyCallOption }
@@ -28,7 +31,9 @@ func (c *Client) retry(ctx context.Context, method string, req, reply any, conn 
 	deadline, bounded := ctx.Deadline()
 	var previous error
 	for attempt := 1; ; attempt++ {
-		err := invoke(ctx, method, req, reply, conn, options...)
+		from, began := &peer.Peer{}, time.Now()
+		err := invoke(ctx, method, req, reply, conn, append(slices.Clip(options), grpc.Peer(from))...)
+		moveOnAfter(err, from, time.Since(began))
 		if err != nil && ctx.Err() != nil && previous != nil {
 			return previous // It says more than that time ran out.
 		}
@@ -45,6 +50,9 @@ func (c *Client) retry(ctx context.Context, method string, req, reply any, conn 
 // pauseAfter doubles with each failure up to the limit, or is what the broker
 // asked for. Jitter keeps a crowd of callers from returning together.
 func pauseAfter(failures int, limit time.Duration, err error) time.Duration {
+	if ReasonOf(err) == NotActive || ReasonOf(err) == "" && Retryable(err) {
+		limit = min(limit, takeoverPause)
+	}
 	pause := min(firstPause<<min(failures-1, 20), limit)
 	return retryDelay(err) + pause/2 + rand.N(pause/2)
 }

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
@@ -24,19 +23,11 @@ import (
 	"github.com/tgbroker/tgbroker/internal/authn"
 	"github.com/tgbroker/tgbroker/internal/awscall"
 	"github.com/tgbroker/tgbroker/internal/config"
-	"github.com/tgbroker/tgbroker/internal/diagnose"
 	"github.com/tgbroker/tgbroker/internal/elb"
-	"github.com/tgbroker/tgbroker/internal/groups"
-	"github.com/tgbroker/tgbroker/internal/lane"
 	"github.com/tgbroker/tgbroker/internal/metrics"
 	"github.com/tgbroker/tgbroker/internal/server"
-	"github.com/tgbroker/tgbroker/internal/service"
 	"github.com/tgbroker/tgbroker/internal/store"
-	"github.com/tgbroker/tgbroker/internal/targets"
 )
-
-// shutdownGrace fits within Kubernetes' default 30 s.
-const shutdownGrace = 15 * time.Second
 
 // Options are a broker's ties to its process.
 type Options struct {
@@ -47,6 +38,10 @@ type Options struct {
 	Version string
 	// Reload, which may be nil, asks for a reload even if nothing has changed.
 	Reload <-chan os.Signal
+	// Advertise is the address that standbys give for this replica while it is active.
+	Advertise string
+	// Profiles adds pprof to the admin port. Traces lets the OTEL_* variables count.
+	Profiles, Traces bool
 
 	// AWS, if set, replaces the SDK's settings from the environment.
 	AWS *aws.Config
@@ -71,11 +66,16 @@ type Broker struct {
 	audit       *audit.Log
 	verifier    *authn.Verifier
 	credentials *assume.Cache
-	lanes       *lane.Lanes
-	access      *service.Access
-	claims      *targets.Manager
-	examiner    *diagnose.Examiner
+	elb         *elb.Client
 	server      *server.Server
+
+	// configuring orders a reload against the start of a term, and guards config.
+	configuring sync.Mutex
+	config      *config.Config
+	// work is nil on a standby. standing is the last reason for that in the log.
+	work      atomic.Pointer[work]
+	standing  string
+	storeLost atomic.Bool
 
 	// closers run in reverse order.
 	closers   []func()
@@ -140,12 +140,12 @@ func (b *Broker) start(ctx context.Context, cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
-	db, err := store.Open(ctx, cfg.StorePath)
+	seat, err := store.Take(ctx, cfg.Store, store.Replica{Name: b.replicaName, Lease: cfg.ActiveLease, Log: b.log})
 	if err != nil {
 		return err
 	}
 	b.onClose(func() {
-		if err := db.Close(); err != nil {
+		if err := seat.Close(); err != nil {
 			b.log.Error("could not close the store", "error", err)
 		}
 	})
@@ -163,11 +163,16 @@ func (b *Broker) start(ctx context.Context, cfg *config.Config) error {
 		return err
 	}
 	b.Addr, b.AdminAddr = api.Addr(), admin.Addr()
-	if err := b.assemble(ctx, cfg, awsConfig, db); err != nil {
+	if err := b.assemble(ctx, cfg, awsConfig); err != nil {
 		return err
 	}
 	b.serveAdmin(admin)
-	b.serveAPI(api)
+	// Calls wait in the listener's queue until a lone broker has loaded its claims.
+	serve := b.prepareToServe("the API", func() error { return b.server.Serve(api) }, b.server.Shutdown)
+	if err := b.lead(ctx, seat); err != nil {
+		return err
+	}
+	serve()
 	b.watchConfig(cfg.Fingerprint)
 	return nil
 }
@@ -192,60 +197,45 @@ func (b *Broker) listen(key, address string) (net.Listener, error) {
 	return listener, nil
 }
 
-func (b *Broker) assemble(ctx context.Context, cfg *config.Config, awsConfig aws.Config, db targets.Store) (err error) {
+func (b *Broker) assemble(ctx context.Context, cfg *config.Config, awsConfig aws.Config) (err error) {
 	awsConfig, closeIdle := awscall.Prepare(awsConfig, b.options.Dial)
 	b.onClose(closeIdle)
 	b.verifier = authn.New(authn.Options{Dial: b.options.Dial, Log: b.log})
 	b.onClose(b.verifier.Close)
 	b.credentials = assume.New(awsConfig, b.metrics, b.log)
 	b.onClose(b.credentials.Close)
-	b.lanes = lane.New(laneSettings(cfg), b.credentials, b.metrics, b.log)
-	client := elb.New(awsConfig, b.credentials, b.metrics, b.log)
-	directory := groups.New(client, b.lanes, b.log)
-	b.examiner = diagnose.New(b.credentials, client, b.lanes)
-	b.access = service.NewAccess(b.credentials, directory)
-	b.applyAccess(cfg)
+	b.elb = elb.New(awsConfig, b.credentials, b.metrics, b.log)
 
-	b.claims, err = targets.Start(ctx, targets.Deps{
-		Store: db, Lanes: b.lanes, Directory: directory, Authorizer: b.access, Issuers: b.verifier, Audit: b.audit, Observer: b.metrics, Log: b.log,
-	}, claimSettings(cfg))
-	if err != nil {
+	deps := server.Deps{Verifier: b.verifier, Audit: b.audit, Observer: b.metrics, Log: b.log}
+	if deps.Tracer, err = b.startTracing(ctx); err != nil {
 		return err
-	}
-	// Writes that the lanes cut off are reported to the claims, so those close last.
-	b.onClose(b.claims.Close)
-	b.onClose(directory.Close)
-	b.onClose(b.lanes.Close)
-
-	deps := server.Deps{
-		Service:  service.New(b.access, directory, b.claims, b.examiner, b.audit),
-		Verifier: b.verifier, Audit: b.audit, Observer: b.metrics, Log: b.log,
 	}
 	if cfg.Certificate != nil {
 		deps.Certificate = b.certificate.Load
 	}
 	b.server = server.New(deps, callerLimits(cfg))
-	b.metrics.Watch(metrics.Sources{
-		Expiries: b.credentials.Expiries, QueueDepths: b.lanes.Depths, Census: b.claims.Census, Streams: b.server.Streams, Certificate: b.certificate.Load,
-	})
+	b.apply(cfg)
+	b.metrics.Watch(metrics.Sources{Expiries: b.credentials.Expiries, Streams: b.server.Streams, Certificate: b.certificate.Load, Work: func() *metrics.Work {
+		if w := b.work.Load(); w != nil {
+			return &metrics.Work{QueueDepths: w.lanes.Depths(), Census: w.claims.Census()}
+		}
+		return nil
+	}})
 	return nil
 }
 
-func (b *Broker) serveAPI(listener net.Listener) {
-	b.serveInBackground("the API", func() error { return b.server.Serve(listener) }, func() { b.server.Shutdown(shutdownGrace) })
-}
-
-// serveInBackground runs serve until Close calls stop.
-func (b *Broker) serveInBackground(what string, serve func() error, stop func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		if err := serve(); !b.stopping.Load() {
-			b.failed <- errors.Join(fmt.Errorf("%s stopped serving", what), err)
-		}
-	}()
+// prepareToServe returns a function that runs serve until Close calls stop.
+func (b *Broker) prepareToServe(what string, serve func() error, stop func()) (start func()) {
+	var serving sync.WaitGroup
 	b.onClose(func() {
 		stop()
-		<-done
+		serving.Wait()
 	})
+	return func() {
+		serving.Go(func() {
+			if err := serve(); !b.stopping.Load() {
+				b.failed <- errors.Join(fmt.Errorf("%s stopped serving", what), err)
+			}
+		})
+	}
 }

@@ -93,11 +93,11 @@ func localExams(cfg *config.Config) []exam {
 			return append(checks, diagnose.Configuration.Found(diagnose.Pass, "the file is valid"))
 		}},
 		one("store", func(ctx context.Context) diagnose.Check {
-			state, err := store.Check(ctx, cfg.StorePath)
+			state, err := store.Check(ctx, cfg.Store)
 			if err != nil {
-				return diagnose.Store.Found(diagnose.Fail, "%s: %v", cfg.StorePath, err).Because(string(model.StoreUnavailable))
+				return diagnose.Store.Found(diagnose.Fail, "%v", err).Because(string(model.StoreUnavailable))
 			}
-			return diagnose.Store.Found(diagnose.Pass, "%s %s", cfg.StorePath, state)
+			return diagnose.Store.Found(diagnose.Pass, "%s", state)
 		}),
 	}
 	if cfg.Certificate != nil {

@@ -1,10 +1,13 @@
 package app
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/tgbroker/tgbroker/internal/config"
 	"github.com/tgbroker/tgbroker/internal/lane"
+	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/server"
 	"github.com/tgbroker/tgbroker/internal/targets"
 )
@@ -64,24 +67,24 @@ func (b *Broker) reload(onDisk config.Digest) config.Digest {
 	for key, changed := range map[string]bool{
 		"listen":      cfg.Listen != b.started.Listen,
 		"adminListen": cfg.AdminListen != b.started.AdminListen,
-		"store":       cfg.StorePath != b.started.StorePath,
+		"store":       cfg.Store != b.started.Store,
+		"activeLease": cfg.ActiveLease != b.started.ActiveLease,
 		"plaintext":   (cfg.Certificate == nil) != (b.started.Certificate == nil),
 	} {
 		if changed {
 			b.log.Warn("this change needs a restart; the rest of the configuration is applied", "key", key)
 		}
 	}
-	b.applyAccess(cfg)
-	b.lanes.Apply(laneSettings(cfg))
-	b.claims.Apply(claimSettings(cfg))
-	b.server.SetLimits(callerLimits(cfg))
+	b.apply(cfg)
 	b.log.Info("reloaded the configuration")
 	b.metrics.Reloaded(true)
 	return cfg.Fingerprint
 }
 
-// applyAccess sets who may do what, and where.
-func (b *Broker) applyAccess(cfg *config.Config) {
+func (b *Broker) apply(cfg *config.Config) {
+	b.configuring.Lock()
+	defer b.configuring.Unlock()
+	b.config = cfg
 	for _, warning := range cfg.Warnings {
 		b.log.Warn("doubtful configuration", "warning", warning)
 	}
@@ -90,19 +93,27 @@ func (b *Broker) applyAccess(cfg *config.Config) {
 	}
 	b.metrics.NameAccounts(cfg.Accounts)
 	b.credentials.Apply(cfg.Accounts)
-	b.examiner.SetClusters(cfg.Clusters, cfg.Policy.IssuerCIDRs)
 	b.verifier.Apply(cfg.Identities)
-	b.access.Apply(cfg.Policy) // Last, because open streams then check everything again.
+	b.server.SetLimits(callerLimits(cfg))
+	b.metrics.SetPaused(cfg.Paused || slices.ContainsFunc(cfg.Accounts, func(m model.AccountMapping) bool { return m.Paused }))
+	if w := b.work.Load(); w != nil {
+		w.apply(cfg)
+	}
 }
 
 func laneSettings(cfg *config.Config) lane.Settings {
-	return lane.Settings{Budget: cfg.Budget, QueuedWrites: cfg.Limits.QueuedWrites}
+	return lane.Settings{QueuedWrites: cfg.Limits.QueuedWrites, Budget: func(key model.Lane) model.Budget {
+		return *cmp.Or(model.MappingFor(cfg.Accounts, key).Budget, &cfg.Budget)
+	}}
 }
 
 func claimSettings(cfg *config.Config) targets.Settings {
-	return targets.Settings{ResyncInterval: cfg.ResyncInterval, HealthyGrace: cfg.HealthyGrace}
+	return targets.Settings{ResyncInterval: cfg.ResyncInterval, HealthyGrace: cfg.HealthyGrace, Paused: func(key model.Lane) bool {
+		return cfg.Paused || model.MappingFor(cfg.Accounts, key).Paused
+	}}
 }
 
 func callerLimits(cfg *config.Config) server.Limits {
-	return server.Limits{RequestsPerSecond: cfg.Limits.RequestsPerSecond, RequestBurst: cfg.Limits.RequestBurst, Streams: cfg.Limits.Streams}
+	l := cfg.Limits
+	return server.Limits{RequestsPerSecond: l.RequestsPerSecond, RequestBurst: l.RequestBurst, Streams: l.Streams, ConcurrentCalls: l.ConcurrentCalls}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/awscall"
 	"github.com/tgbroker/tgbroker/internal/hop"
 	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/tracing"
 )
 
 const (
@@ -166,7 +167,7 @@ func (c *Cache) Session(ctx context.Context, lane model.Lane) (Session, error) {
 }
 
 func (c *Cache) session(ctx context.Context, lane model.Lane) (session Session, hit bool, err error) {
-	session, pending, err := c.lookUp(lane)
+	session, pending, err := c.lookUp(lane, tracing.OriginOf(ctx))
 	if err != nil || pending == nil {
 		return session, err == nil, err
 	}
@@ -188,7 +189,7 @@ func (c *Cache) session(ctx context.Context, lane model.Lane) (session Session, 
 }
 
 // lookUp returns a session, an error, or a fetch to wait for.
-func (c *Cache) lookUp(lane model.Lane) (Session, *fetch, error) {
+func (c *Cache) lookUp(lane model.Lane, origin tracing.Origin) (Session, *fetch, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key, err := c.accounts.roleFor(lane)
@@ -208,7 +209,7 @@ func (c *Cache) lookUp(lane model.Lane) (Session, *fetch, error) {
 	case e.fetch == nil && now.Before(e.failedUntil):
 		return Session{}, nil, e.failure
 	default:
-		return Session{RoleARN: key.arn}, c.startFetch(e), nil
+		return Session{RoleARN: key.arn}, c.startFetch(e, origin), nil
 	}
 }
 
@@ -248,13 +249,13 @@ func (c *Cache) Expiries() map[model.AccountID]time.Time {
 }
 
 // startFetch returns the entry's running fetch, or starts one. c.mu is held.
-func (c *Cache) startFetch(e *entry) *fetch {
+func (c *Cache) startFetch(e *entry, origin tracing.Origin) *fetch {
 	if e.fetch == nil {
 		f := &fetch{done: make(chan struct{})}
 		e.fetch = f
 		c.fetches.Go(func() {
 			defer close(f.done)
-			f.credentials, f.err = c.obtain(f.probe.Attach(c.ctx), e.role, e.lane)
+			f.credentials, f.err = c.obtain(f.probe.Attach(origin.Into(c.ctx)), e.role, e.lane)
 			c.observer.CredentialRefresh(f.err == nil)
 			if f.err != nil && c.ctx.Err() == nil {
 				c.log.Warn("could not get credentials", "account", e.lane.Account, "error", f.err)
@@ -304,7 +305,7 @@ func (c *Cache) refreshAfter(e *entry, delay time.Duration) {
 		case time.Since(e.lastUsed) > idleLimit:
 			c.entries.Remove(e.role)
 		default:
-			c.startFetch(e)
+			c.startFetch(e, tracing.Origin{})
 		}
 	})
 }

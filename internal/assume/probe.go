@@ -32,7 +32,7 @@ func (c *Cache) Identify(ctx context.Context, lane model.Lane) (identity Identit
 		return Identity{}, err
 	}
 	identity.Source = own.Source
-	ctx, attempt, cancel := awscall.Begin(ctx)
+	ctx, attempt, cancel := awscall.Begin(ctx, "GetCallerIdentity")
 	defer cancel()
 	output, err := c.sts.GetCallerIdentity(ctx, nil, func(o *sts.Options) {
 		o.Region, o.Credentials = string(c.stsRegion(lane)), credentials.StaticCredentialsProvider{Value: own}

@@ -64,7 +64,7 @@ func (c *Cache) assumeRole(ctx context.Context, own aws.Credentials, r role, lan
 	if r.externalID != "" {
 		input.ExternalId = aws.String(string(r.externalID))
 	}
-	ctx, attempt, cancel := awscall.Begin(ctx)
+	ctx, attempt, cancel := awscall.Begin(ctx, "AssumeRole")
 	defer cancel()
 	hop.Waiting(ctx, func() *model.Error { return c.explain(attempt.Pending(), r, lane) })
 	output, err := c.sts.AssumeRole(ctx, input, func(o *sts.Options) {

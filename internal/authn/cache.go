@@ -9,7 +9,7 @@ import (
 )
 
 // cachedVerdicts has room for a large fleet. A caller beyond it costs a signature check.
-const cachedVerdicts = 32768
+const cachedVerdicts = 1 << 18
 
 // verdict is a credential that was found good, and what that finding rests on.
 type verdict struct {

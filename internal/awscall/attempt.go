@@ -12,9 +12,13 @@ import (
 
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tgbroker/tgbroker/internal/hop"
 	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/tracing"
 )
 
 // Timeout bounds one call. The SDK has no bound of its own.
@@ -56,14 +60,16 @@ type Attempt struct {
 	endpoint   atomic.Pointer[string]
 	requestID  model.AWSRequestID
 	started    time.Time
+	span       trace.Span
 	clockAhead time.Duration
 }
 
 type attemptKey struct{}
 
 // Begin starts an attempt that ends after Timeout at the latest.
-func Begin(ctx context.Context) (context.Context, *Attempt, context.CancelFunc) {
+func Begin(ctx context.Context, action Action) (context.Context, *Attempt, context.CancelFunc) {
 	attempt := &Attempt{started: time.Now()}
+	ctx, attempt.span = tracing.Start(ctx, "aws "+string(action), trace.WithSpanKind(trace.SpanKindClient))
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, attemptKey{}, attempt), Timeout)
 	return ctx, attempt, cancel
 }
@@ -123,6 +129,11 @@ func (a *Attempt) End(err error, secrets ...model.Secret) Reply {
 		reply.Message = model.Redact(reply.Message, secret, model.Secret(url.QueryEscape(string(secret))))
 	}
 	reply.Message = model.Clip(reply.Message, 2000)
+	a.span.SetAttributes(attribute.String("aws.request_id", string(reply.RequestID)), attribute.String("server.address", reply.Endpoint))
+	if reply.Class != OK {
+		a.span.SetStatus(codes.Error, string(reply.Class)+" "+reply.Code)
+	}
+	a.span.End()
 	return reply
 }
 

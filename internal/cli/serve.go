@@ -13,7 +13,8 @@ import (
 )
 
 func newServe(process Process) *cobra.Command {
-	var configPath string
+	var configPath, advertise string
+	var profiles bool
 	logs := logSettings{level: "info", format: logJSON}
 	cmd := &cobra.Command{
 		Use:   "serve --config FILE",
@@ -34,9 +35,15 @@ gracefully, and a second one stops it at once.`,
 				Stdout:     process.Stdout,
 				Version:    buildinfo.Version(),
 				Reload:     reload,
+				Advertise:  advertise,
+				Profiles:   profiles,
+				Traces:     true,
 			})
 		},
 	}
+	cmd.Flags().StringVar(&advertise, "advertise", "", "`HOST:PORT` that standbys give for this replica while it is active; by default its host name and port")
+	cmd.Flags().BoolVar(&profiles, "pprof", false, "serve /debug/pprof/ on the admin port")
+	completeFlag(cmd, "advertise")
 	requireConfig(cmd, &configPath)
 	logs.addFlags(cmd)
 	return cmd

@@ -16,7 +16,7 @@ func (c *Config) readAccounts(v value) {
 	}
 	byID := map[model.AccountID][]earlier{}
 	for _, item := range v.items() {
-		account, given := readAccount(item)
+		account, given := c.readAccount(item)
 		if account.ID == "" || account.Partition == "" && !account.UseBrokerIdentity {
 			continue
 		}
@@ -35,14 +35,22 @@ func (c *Config) readAccounts(v value) {
 	}
 }
 
-func readAccount(v value) (model.AccountMapping, fields) {
+func (c *Config) readAccount(v value) (model.AccountMapping, fields) {
 	var account model.AccountMapping
 	var role roleARN
 	given := v.mapping(keys{
-		"id":                into(&account.ID, oneWord(parseAccountID)),
-		"roleArn":           into(&role, oneWord(parseRoleARN)),
-		"externalId":        into(&account.ExternalID, parseExternalID),
-		"externalIdFile":    into(&account.ExternalID, file(v.doc.snapshot, parseExternalIDFile)),
+		"id":             into(&account.ID, oneWord(parseAccountID)),
+		"roleArn":        into(&role, oneWord(parseRoleARN)),
+		"externalId":     into(&account.ExternalID, parseExternalID),
+		"externalIdFile": into(&account.ExternalID, file(v.doc.snapshot, parseExternalIDFile)),
+		"paused":         into(&account.Paused, oneWord(parseBool)),
+		"awsBudget": func(v value) {
+			budget := new(model.Budget)
+			account.Budget, c.laterReads = budget, append(c.laterReads, func() {
+				*budget = c.Budget
+				readBudget(v, budget)
+			})
+		},
 		"useBrokerIdentity": into(&account.UseBrokerIdentity, oneWord(parseBool)),
 	}, "id")
 	given.exclude("externalId", "externalIdFile")

@@ -17,6 +17,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/authn"
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/policy"
+	"github.com/tgbroker/tgbroker/internal/store"
 )
 
 // Config is a valid configuration, with defaults filled in and paths made absolute.
@@ -24,7 +25,10 @@ type Config struct {
 	Listen, AdminListen string
 	// Certificate has its Leaf set. It is nil with plaintext.
 	Certificate *tls.Certificate
-	StorePath   string
+	Store       store.Location
+	// ActiveLease is how long a silent replica stays the active one.
+	ActiveLease time.Duration
+	Paused      bool
 	// AuditPath is empty for standard output.
 	AuditPath      string
 	ResyncInterval time.Duration
@@ -42,6 +46,8 @@ type Config struct {
 	Warnings []string
 	// Fingerprint is that of the very text that was loaded.
 	Fingerprint Digest
+
+	laterReads []func()
 }
 
 // Limits bound what callers may ask of the broker.
@@ -52,6 +58,8 @@ type Limits struct {
 	Streams           int
 	// QueuedWrites holds for each lane.
 	QueuedWrites int
+	// ConcurrentCalls holds for the whole broker, for calls and for streams apart.
+	ConcurrentCalls int
 }
 
 // Load reads and checks a configuration. Its error has a line for each fault,
@@ -64,12 +72,13 @@ func Load(path string) (*Config, error) {
 	c := &Config{
 		Listen:         "127.0.0.1:8443",
 		AdminListen:    "127.0.0.1:9090",
-		StorePath:      files.resolve("broker.db"),
+		Store:          store.Location{Path: files.resolve("broker.db")},
+		ActiveLease:    6 * time.Second,
 		ResyncInterval: time.Minute,
 		HealthyGrace:   10 * time.Minute,
 		Policy:         &policy.Policy{},
 		Budget:         model.DefaultBudget,
-		Limits:         Limits{RequestsPerSecond: 100, RequestBurst: 1000, Streams: 200, QueuedWrites: 10000},
+		Limits:         Limits{RequestsPerSecond: 100, RequestBurst: 1000, Streams: 200, QueuedWrites: 10000, ConcurrentCalls: 50000},
 		Fingerprint:    files.digest(),
 	}
 	doc := &document{snapshot: files}
@@ -89,17 +98,24 @@ func (c *Config) read(top value) {
 		"adminListen":    into(&c.AdminListen, parseListen),
 		"tls":            c.readTLS,
 		"plaintext":      into(&plaintext, parseBool),
-		"store":          into(&c.StorePath, top.doc.parseStore),
+		"store":          into(&c.Store, top.doc.parseStore),
+		"activeLease":    into(&c.ActiveLease, durationFrom(time.Second)),
+		"paused":         into(&c.Paused, parseBool),
 		"audit":          into(&c.AuditPath, top.doc.parseAudit),
 		"resyncInterval": into(&c.ResyncInterval, durationFrom(100*time.Millisecond)),
 		"leases":         func(v value) { v.mapping(keys{"healthyGrace": into(&c.HealthyGrace, durationFrom(0))}) },
-		"awsBudget":      c.readBudget,
+		"awsBudget":      func(v value) { readBudget(v, &c.Budget) },
 		"limits":         c.readLimits,
 		"accounts":       c.readAccounts,
 		"identities":     c.readIdentities,
 		"grants":         func(v value) { grants = c.readGrants(v) },
 	}, "accounts", "identities", "grants")
 	c.checkServer(given, plaintext)
+	// An account's budget starts from the general one, wherever that stands in the file.
+	for _, read := range c.laterReads {
+		read()
+	}
+	c.laterReads = nil
 	for _, grant := range grants {
 		c.reviewGrant(grant)
 	}
@@ -110,12 +126,12 @@ func (c *Config) readLimits(v value) {
 		"requestsPerSecond": into(&c.Limits.RequestsPerSecond, parseRate),
 		"requestBurst":      into(&c.Limits.RequestBurst, parseCount),
 		"streams":           into(&c.Limits.Streams, parseCount),
+		"concurrentCalls":   into(&c.Limits.ConcurrentCalls, parseCount),
 		"queuedWrites":      into(&c.Limits.QueuedWrites, parseCount),
 	})
 }
 
-func (c *Config) readBudget(v value) {
-	b := &c.Budget
+func readBudget(v value, b *model.Budget) {
 	given := v.mapping(keys{
 		"writesPerSecond": into(&b.WritesPerSecond, parseRate),
 		"writeBurst":      into(&b.WriteBurst, parseCount),

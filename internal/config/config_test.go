@@ -15,6 +15,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/config"
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/policy"
+	"github.com/tgbroker/tgbroker/internal/store"
 )
 
 // secret stands wherever a test has text that no message may quote.
@@ -84,10 +85,10 @@ func TestDefaults(t *testing.T) {
 	c, err := config.Load("broker.yaml")
 	check(t, err)
 	equal(t, *c, config.Config{
-		Listen: "127.0.0.1:8443", AdminListen: "127.0.0.1:9090", StorePath: filepath.Join(filepath.Dir(path), "broker.db"),
+		Listen: "127.0.0.1:8443", AdminListen: "127.0.0.1:9090", Store: store.Location{Path: filepath.Join(filepath.Dir(path), "broker.db")}, ActiveLease: 6 * time.Second,
 		ResyncInterval: time.Minute, HealthyGrace: 10 * time.Minute, Accounts: []model.AccountMapping{{ID: "111111111111", UseBrokerIdentity: true}},
 		Policy: &policy.Policy{}, Budget: model.DefaultBudget,
-		Limits:      config.Limits{RequestsPerSecond: 100, RequestBurst: 1000, Streams: 200, QueuedWrites: 10000},
+		Limits:      config.Limits{RequestsPerSecond: 100, RequestBurst: 1000, Streams: 200, QueuedWrites: 10000, ConcurrentCalls: 50000},
 		Fingerprint: (&config.Poller{Path: "broker.yaml"}).Fingerprint(),
 	})
 }
@@ -103,13 +104,13 @@ audit: logs/audit.jsonl
 resyncInterval: 100ms
 awsBudget: {writesPerSecond: 0.5, writeBurst: 1, callsPerSecond: 2, callBurst: 3}
 limits: {requestsPerSecond: 5, requestBurst: 6, queuedWrites: 1e+06}`)
-	equal(t, []string{c.Listen, c.AdminListen, c.StorePath}, []string{"127.0.0.1:0", "127.0.0.1:0", "/var/lib/tgbroker/claims.db"})
+	equal(t, []string{c.Listen, c.AdminListen, c.Store.Path}, []string{"127.0.0.1:0", "127.0.0.1:0", "/var/lib/tgbroker/claims.db"})
 	equal(t, filepath.IsAbs(c.AuditPath) && strings.HasSuffix(c.AuditPath, "/logs/audit.jsonl"), true)
 	equal(t, c.Certificate.Leaf.Subject.CommonName, "broker")
 	equal(t, c.Identities.ClientCAs != nil, true)
 	equal(t, c.ResyncInterval, 100*time.Millisecond)
 	equal(t, c.Budget, model.Budget{WritesPerSecond: 0.5, WriteBurst: 1, CallsPerSecond: 2, CallBurst: 3})
-	equal(t, c.Limits, config.Limits{RequestsPerSecond: 5, RequestBurst: 6, Streams: 200, QueuedWrites: 1_000_000})
+	equal(t, c.Limits, config.Limits{RequestsPerSecond: 5, RequestBurst: 6, Streams: 200, QueuedWrites: 1_000_000, ConcurrentCalls: 50000})
 }
 
 func TestAccounts(t *testing.T) {

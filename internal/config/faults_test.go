@@ -70,7 +70,7 @@ func TestFaultsOfSyntax(t *testing.T) {
 	wantFaults(t, []fault{
 		{"\nresync_interval: 1s", 2, `did you mean "resyncInterval"`},
 		{"lisetn: ':1'", 1, `did you mean "listen"`},
-		{"paused: true", 1, `unknown key "paused"`},
+		{"activeLease: 10ms", 1, "at least 1s"},
 		{"leases: {healthyGrace: 600}", 1, "not a duration"},
 		{"audit: a\n\naudit: b", 3, `duplicate key "audit", first on line 1`},
 		{"limits:\n\trequestBurst: 1", 2, "not tabs"},
@@ -101,7 +101,7 @@ func TestFaultsOfTheServer(t *testing.T) {
 		{"tls: {certFile: tls.crt, keyFile: old.key}", 1, "does not match"},
 		{"tls: {certFile: tls.crt, keyFile: '-----BEGIN " + secret + "'}", 1, "a file's content"},
 		{"tls: {certFile: tls.crt, keyFile: tls.key, clientCAFile: cut.crt}", 1, "cut short"},
-		{"store: postgres://u:" + secret + "@db/x", 1, "PostgreSQL is not supported"},
+		{"store: postgres://u:" + secret + "@db:port/x", 1, "not usable"},
 		{"store: host=db password=" + secret, 1, "not supported"},
 		{"audit: ./broker.db", 1, "same file as store"},
 		{"resyncInterval: 60", 1, "a unit"},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tgbroker/tgbroker/internal/authn"
 	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/store"
 )
 
 func parseListen(s string) (string, error) {
@@ -26,14 +27,15 @@ func parseListen(s string) (string, error) {
 }
 
 // parseStore quotes nothing, since a database URL may hold a password.
-func (s *snapshot) parseStore(text string) (string, error) {
+func (s *snapshot) parseStore(text string) (store.Location, error) {
 	switch lower := strings.ToLower(text); {
-	case strings.HasPrefix(lower, "postgres:") || strings.HasPrefix(lower, "postgresql:"):
-		return "", errors.New("PostgreSQL is not supported: give the path of a SQLite file")
-	case strings.Contains(lower, "://") || strings.Contains(lower, "password=") || lower == ":memory:":
-		return "", errors.New("a URL or a connection string is not supported: give the path of a SQLite file")
+	case strings.HasPrefix(text, "postgres://") || strings.HasPrefix(text, "postgresql://"):
+		return store.Location{PostgresURL: model.Secret(text)}, store.CheckPostgresURL(model.Secret(text))
+	case strings.Contains(lower, "://") || strings.Contains(lower, "password=") || strings.HasPrefix(lower, "postgres:") || lower == ":memory:":
+		return store.Location{}, errors.New("this URL or connection string is not supported: give the path of a SQLite file, or postgres://USER@HOST/DATABASE")
 	}
-	return s.parsePath(text)
+	path, err := s.parsePath(text)
+	return store.Location{Path: path}, err
 }
 
 func (s *snapshot) parseAudit(text string) (string, error) {
@@ -57,7 +59,7 @@ func (c *Config) checkServer(given fields, plaintext bool) {
 	if c.Listen == c.AdminListen && !strings.HasSuffix(c.Listen, ":0") {
 		given.at("adminListen", "listen").failf("listen and adminListen are both %s: give them different ports", c.Listen)
 	}
-	if c.AuditPath == c.StorePath {
+	if c.AuditPath != "" && c.AuditPath == c.Store.Path {
 		given.at("audit").failf("is the same file as store: name another")
 	}
 }

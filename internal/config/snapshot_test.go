@@ -65,7 +65,7 @@ func TestFingerprintSeesAKubernetesSymlinkSwap(t *testing.T) {
 		c, err := config.Load(path)
 		check(t, err)
 		equal(t, files.Fingerprint(), c.Fingerprint)
-		equal(t, c.StorePath, filepath.Join(mount, "broker.db"))
+		equal(t, c.Store.Path, filepath.Join(mount, "broker.db"))
 		seen[c.Fingerprint] = true
 	}
 	equal(t, len(seen), 2)

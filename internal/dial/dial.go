@@ -40,7 +40,8 @@ type Options struct {
 	ServerName string
 }
 
-// Connect returns a ready connection to the first address that gives one. It
+// Connect returns a ready connection to the first address that gives one and is no standby.
+// It
 // uses no proxy. If none does, the error is an UNAVAILABLE status that explains each.
 func Connect(ctx context.Context, options Options) (*grpc.ClientConn, error) {
 	transport, err := options.Transport()
@@ -51,8 +52,15 @@ func Connect(ctx context.Context, options Options) (*grpc.ClientConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return firstReady(ctx, options.Addresses, func(ctx context.Context, address string) (*grpc.ClientConn, error) {
-		return connectTo(ctx, address, transport, token)
+	addresses, names := expand(ctx, options.Addresses)
+	return firstReady(ctx, addresses, func(ctx context.Context, address string) (*grpc.ClientConn, error) {
+		conn, err := connectTo(ctx, names[address], address, transport, token)
+		if err == nil && len(addresses) > 1 {
+			if err = refuseStandby(ctx, conn); err != nil {
+				conn.Close()
+			}
+		}
+		return conn, err
 	})
 }
 
@@ -103,16 +111,17 @@ func firstReady(ctx context.Context, addresses []string, connect connectFunc) (*
 	return winner, nil
 }
 
-func connectTo(ctx context.Context, address string, transport credentials.TransportCredentials, token Bearer) (*grpc.ClientConn, error) {
+func connectTo(ctx context.Context, name, address string, transport credentials.TransportCredentials, token Bearer) (*grpc.ClientConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if strings.HasPrefix(address, ":") {
 		address = net.JoinHostPort("localhost", address[1:])
+		name = address
 	}
 	seen := &witness{plaintext: transport.Info().SecurityProtocol != "tls"}
-	target := url.URL{Scheme: "passthrough", Path: "/" + address}
+	target := url.URL{Scheme: "passthrough", Path: "/" + name}
 	conn, err := grpc.NewClient(target.String(),
-		grpc.WithContextDialer(seen.dial),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return seen.dial(ctx, address) }),
 		grpc.WithTransportCredentials(watchedTransport{transport, seen}),
 		grpc.WithPerRPCCredentials(token),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxResponseBytes)))

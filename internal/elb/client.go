@@ -91,7 +91,7 @@ func (cl *Client) do(ctx context.Context, c call, send func(context.Context, cal
 	if c.session, err = cl.sessions.Session(ctx, c.lane); err != nil {
 		return "", model.AsFailure(err)
 	}
-	callCtx, attempt, cancel := awscall.Begin(ctx)
+	callCtx, attempt, cancel := awscall.Begin(ctx, c.action)
 	defer cancel()
 	pending := c
 	hop.Waiting(ctx, func() *model.Error { return pending.classify(attempt.Pending()).Err })

@@ -79,7 +79,7 @@ func (cl *Client) decode(ctx context.Context, c call, encoded string) decoding {
 	}
 	ctx, cancel := context.WithTimeout(ctx, decodeTimeout)
 	defer cancel()
-	ctx, attempt, cancel := awscall.Begin(ctx)
+	ctx, attempt, cancel := awscall.Begin(ctx, "DecodeAuthorizationMessage")
 	defer cancel()
 	region := cmp.Or(cl.region, c.lane.Region)
 	output, err := cl.sts.DecodeAuthorizationMessage(ctx, &sts.DecodeAuthorizationMessageInput{EncodedMessage: &encoded}, func(o *sts.Options) {

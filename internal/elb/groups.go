@@ -138,7 +138,7 @@ func (cl *Client) Balancer(ctx context.Context, lane model.Lane, arn string) (mo
 
 // Reach finds out whether ELB answers in the region, with a request that carries no credentials.
 func (cl *Client) Reach(ctx context.Context, lane model.Lane) error {
-	ctx, attempt, cancel := awscall.Begin(ctx)
+	ctx, attempt, cancel := awscall.Begin(ctx, "DescribeTargetGroups")
 	defer cancel()
 	_, err := cl.elb.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{PageSize: aws.Int32(1)}, func(o *elbv2.Options) {
 		o.Region = string(lane.Region)

@@ -68,6 +68,25 @@ func (d *Directory) LastView(group model.GroupRef) View {
 	return getOrAdd(d.health, group).view(&reading{targets: map[model.Target]model.TargetHealth{}})
 }
 
+// LastViewOf is like LastView, and is sure to be right only about these targets. Its cost does not grow with the group.
+func (d *Directory) LastViewOf(group model.GroupRef, targets []model.Target) View {
+	h := getOrAdd(d.health, group)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	view := View{Targets: make(map[model.Target]model.TargetHealth, len(targets))}
+	if h.latest != nil {
+		view.ReadAt, view.read = h.latest.began, h.latest.targets
+	}
+	for _, target := range targets {
+		if write, unseen := h.unseen[target]; unseen && view.ReadHad(target) != write.value.Registered() {
+			view.Targets[target] = write.value
+		} else if health, shown := view.read[target]; shown {
+			view.Targets[target] = health
+		}
+	}
+	return view
+}
+
 // Survey is like Health, for background work: it waits for the lane's spare
 // tokens, and makes do with any read that began after since.
 func (d *Directory) Survey(ctx context.Context, group model.GroupRef, since time.Time) (view View, err error) {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/tgbroker/tgbroker/internal/tracing"
 )
 
 // roundTimeout bounds a shared read, with its wait for tokens and its retries.
@@ -33,6 +35,8 @@ type round[K comparable, V any] struct {
 	keys    map[K]struct{}
 	done    chan struct{}
 	answers map[K]answer[V]
+	// origin is the first who asked.
+	origin tracing.Origin
 }
 
 func newSharedReads[S, K comparable, V any](b *background, read func(context.Context, S, []K) map[K]answer[V]) *sharedReads[S, K, V] {
@@ -49,7 +53,7 @@ func single[K comparable, V any](read func(context.Context, K) (V, error)) func(
 
 // get returns the key's value, or timedOut's error if ctx ends first.
 func (s *sharedReads[S, K, V]) get(ctx context.Context, scope S, key K, timedOut func() error) (V, error) {
-	r := s.join(scope, key)
+	r := s.join(scope, key, tracing.OriginOf(ctx))
 	select {
 	case <-r.done:
 		return r.answers[key].value, r.answers[key].err
@@ -59,7 +63,7 @@ func (s *sharedReads[S, K, V]) get(ctx context.Context, scope S, key K, timedOut
 	}
 }
 
-func (s *sharedReads[S, K, V]) join(scope S, key K) *round[K, V] {
+func (s *sharedReads[S, K, V]) join(scope S, key K, origin tracing.Origin) *round[K, V] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	rs := s.scopes[scope]
@@ -74,7 +78,7 @@ func (s *sharedReads[S, K, V]) join(scope S, key K) *round[K, V] {
 		}
 	}
 	if rs.next == nil {
-		rs.next = &round[K, V]{keys: map[K]struct{}{}, done: make(chan struct{})}
+		rs.next = &round[K, V]{keys: map[K]struct{}{}, done: make(chan struct{}), origin: origin}
 	}
 	rs.next.keys[key] = struct{}{}
 	return rs.next
@@ -82,7 +86,7 @@ func (s *sharedReads[S, K, V]) join(scope S, key K) *round[K, V] {
 
 func (s *sharedReads[S, K, V]) serve(ctx context.Context, scope S, rs *rounds[K, V]) {
 	for r := s.advance(scope, rs); r != nil; {
-		roundCtx, cancel := context.WithTimeout(ctx, roundTimeout)
+		roundCtx, cancel := context.WithTimeout(r.origin.Into(ctx), roundTimeout)
 		r.answers = s.read(roundCtx, scope, slices.Collect(maps.Keys(r.keys)))
 		cancel()
 		// Advance first, so that whoever asks again gets a new read.

@@ -29,7 +29,7 @@ type Observer interface {
 
 // Settings apply to each lane.
 type Settings struct {
-	Budget model.Budget
+	Budget func(model.Lane) model.Budget
 	// QueuedWrites is the queue's length at which Admit refuses.
 	QueuedWrites int
 }
@@ -85,7 +85,7 @@ func (ls *Lanes) Apply(settings Settings) {
 	ls.settings = settings
 	for _, l := range ls.lanes {
 		l.state.Lock()
-		l.budget.resize(settings.Budget)
+		l.budget.resize(settings.Budget(l.key))
 		l.state.Unlock()
 		l.poke()
 	}
@@ -121,7 +121,7 @@ func (ls *Lanes) hold(key model.Lane) *lane {
 	if l == nil {
 		ls.dropIdle()
 		l = &lane{
-			Lanes: ls, key: key, budget: newBudget(ls.settings.Budget), writes: newWriteQueue(), calls: newCallLog(),
+			Lanes: ls, key: key, budget: newBudget(ls.settings.Budget(key)), writes: newWriteQueue(), calls: newCallLog(),
 			readTurn: make(chan struct{}, 1), spareTurns: make(chan struct{}, concurrentSpareReads), wake: make(chan struct{}, 1),
 		}
 		ls.lanes[key] = l

@@ -24,6 +24,7 @@ const (
 type item struct {
 	Write
 	queued time.Time
+	share  *share
 	// attempts counts failures of the whole call; corrections, wrong guesses of the zone.
 	attempts, corrections int
 	// unanswered: an attempt may have landed, or may yet.
@@ -65,6 +66,7 @@ func (q *groupQueue) lines() [4]*line {
 // writeQueue decides which batch goes next. Its owner's lock guards it.
 type writeQueue struct {
 	groups map[model.GroupRef]*groupQueue
+	shares map[model.Holder]*share
 	// depth counts queued writes, not those in flight.
 	depth       int
 	turns       uint64
@@ -75,7 +77,9 @@ type writeQueue struct {
 	justRemoved bool
 }
 
-func newWriteQueue() writeQueue { return writeQueue{groups: map[model.GroupRef]*groupQueue{}} }
+func newWriteQueue() writeQueue {
+	return writeQueue{groups: map[model.GroupRef]*groupQueue{}, shares: map[model.Holder]*share{}}
+}
 
 func (w *writeQueue) add(group model.Group, writes []Write, handler Handler, now time.Time) {
 	w.lone = len(w.groups) == 0
@@ -91,6 +95,10 @@ func (w *writeQueue) add(group model.Group, writes []Write, handler Handler, now
 		next := &item{Write: write, queued: now}
 		if old := q.latest[write.Spec.Target]; old != nil && len(w.withdraw(q, func(it *item) bool { return it == old })) > 0 {
 			next.unanswered = old.unanswered
+		}
+		w.join(next)
+		if old := q.latest[write.Spec.Target]; old != nil {
+			w.leave(old)
 		}
 		q.latest[write.Spec.Target] = next
 		ln := &q.fresh[write.Kind]
@@ -142,10 +150,12 @@ func (w *writeQueue) nextTurn() uint64 {
 // next returns the line to serve now, or else how long to wait. With a nil
 // budget nothing will be sent, so nothing waits for tokens or company.
 //
-// Groups take turns. Removals and adds alternate, so that neither starves the
+// Callers take turns, and so do each one's groups.
+// Removals and adds alternate, so that neither starves the
 // other, but a removal always goes before part of a refused batch of adds.
 func (w *writeQueue) next(b *budget, now time.Time) (*line, time.Duration) {
 	var first [2]*line
+	var ranks [2][2]uint64
 	wait := forever
 	for _, q := range w.groups {
 		for _, ln := range q.lines() {
@@ -156,8 +166,8 @@ func (w *writeQueue) next(b *budget, now time.Time) (*line, time.Duration) {
 			}
 			if left := w.untilDue(ln, b, now); left > 0 {
 				wait = min(wait, left)
-			} else if best := first[ln.kind]; best == nil || ln.turn < best.turn {
-				first[ln.kind] = ln
+			} else if rank := ln.rank(); first[ln.kind] == nil || slices.Compare(rank[:], ranks[ln.kind][:]) < 0 {
+				first[ln.kind], ranks[ln.kind] = ln, rank
 			}
 		}
 	}
@@ -184,12 +194,18 @@ func (w *writeQueue) untilDue(ln *line, b *budget, now time.Time) time.Duration 
 // take removes the line's next batch, and marks its group as in flight.
 func (w *writeQueue) take(ln *line) []*item {
 	part := ln.parts[0]
+	if len(part) > maxBatch {
+		interleave(part)
+	}
 	batch := slices.Clone(part[:min(len(part), maxBatch)])
 	if ln.parts[0] = part[len(batch):]; len(ln.parts[0]) == 0 {
 		ln.parts = ln.parts[1:]
 	}
 	w.depth -= len(batch)
 	ln.turn = w.nextTurn()
+	for _, it := range batch {
+		it.share.turn = ln.turn
+	}
 	ln.group.inFlight = true
 	ln.group.justRemoved = ln.kind == model.Remove
 	w.justRemoved = ln.kind == model.Remove
@@ -201,6 +217,7 @@ func (w *writeQueue) finish(q *groupQueue, finished []*item) {
 	for _, it := range finished {
 		if q.latest[it.Spec.Target] == it {
 			delete(q.latest, it.Spec.Target)
+			w.leave(it)
 		}
 	}
 	q.inFlight = false

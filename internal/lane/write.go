@@ -2,9 +2,14 @@ package lane
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/tracing"
 )
 
 // Ticket is the submitter's own name for a write.
@@ -19,6 +24,7 @@ type Write struct {
 	Caller model.Holder
 	// Present means that the target is believed to be in the group, so it needs no room.
 	Present bool
+	Origin  tracing.Origin
 }
 
 // Result is the end of a write.
@@ -48,8 +54,9 @@ type Handler interface {
 	Report(group model.Group, results []Result)
 }
 
-// Admit fails with RateLimited if the lane's queue has no room for n more writes.
-func (ls *Lanes) Admit(key model.Lane, n int) error {
+// Admit fails with RateLimited if the lane's queue has no room for n more writes
+// of this caller. One caller may fill half of it.
+func (ls *Lanes) Admit(key model.Lane, caller model.Holder, n int) error {
 	l := ls.hold(key)
 	defer l.release()
 	ls.mu.Lock()
@@ -57,12 +64,16 @@ func (ls *Lanes) Admit(key model.Lane, n int) error {
 	ls.mu.Unlock()
 	l.state.Lock()
 	defer l.state.Unlock()
-	if l.writes.depth == 0 || l.writes.depth+n <= settings.QueuedWrites {
+	own := 0
+	if s := l.writes.shares[callerOf(caller)]; s != nil {
+		own = s.writes
+	}
+	if (l.writes.depth == 0 || l.writes.depth+n <= settings.QueuedWrites) && (own == 0 || own+n <= settings.QueuedWrites/2) {
 		return nil
 	}
-	err := model.Errorf(model.RateLimited, "the broker has %d writes queued for %s, and limits.queuedWrites is %d; nothing was done. Retry later",
-		l.writes.depth, key, settings.QueuedWrites)
-	err.RetryAfter = time.Second + time.Duration(float64(len(l.writes.groups))/settings.Budget.WritesPerSecond*float64(time.Second))
+	err := model.Errorf(model.RateLimited, "the broker has %d writes queued for %s, and %d unfinished are yours; limits.queuedWrites is %d, "+
+		"of which one caller may have half. Nothing was done; retry later", l.writes.depth, key, own, settings.QueuedWrites)
+	err.RetryAfter = time.Second + time.Duration(float64(len(l.writes.groups))/float64(l.budget.writes.Limit())*float64(time.Second))
 	return err
 }
 
@@ -141,15 +152,20 @@ func (l *lane) startDue(noCredentials error) time.Duration {
 
 func (l *lane) send(ln *line, batch []*item) {
 	specs, waits := make([]model.TargetSpec, len(batch)), make([]time.Duration, len(batch))
+	origins := make([]tracing.Origin, len(batch))
 	for i, it := range batch {
-		specs[i], waits[i] = it.Spec, time.Since(it.queued)
+		specs[i], waits[i], origins[i] = it.Spec, time.Since(it.queued), it.Origin
 	}
+	// The span starts with the longest wait, so the gap before its child is the time in the queue.
+	ctx, span := tracing.StartShared(l.ctx, "lane "+ln.kind.String(), origins, trace.WithTimestamp(time.Now().Add(-slices.Max(waits))),
+		trace.WithAttributes(attribute.String("tgbroker.target_group", ln.group.group.ARN.String()), attribute.Int("tgbroker.batch_size", len(batch))))
 	l.observer.BatchSent(ln.kind, waits)
 	var receipt Receipt
-	err := l.call(l.ctx, ln.group.group.ARN, func(ctx context.Context) (err error) {
+	err := l.call(ctx, ln.group.group.ARN, func(ctx context.Context) (err error) {
 		receipt, err = ln.group.handler.Send(ctx, ln.group.group, ln.kind, specs)
 		return err
 	})
+	tracing.End(span, err)
 	l.conclude(ln, batch, receipt, err)
 }
 

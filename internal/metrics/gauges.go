@@ -12,15 +12,22 @@ import (
 
 // Sources are asked for the broker's state at each scrape.
 type Sources struct {
-	Expiries    func() map[model.AccountID]time.Time
-	QueueDepths func() map[model.Lane]int
-	Census      func() targets.Census
-	Streams     func() int
+	Expiries func() map[model.AccountID]time.Time
+	// Work returns nil on a standby.
+	Work    func() *Work
+	Streams func() int
 	// Certificate returns nil with plaintext.
 	Certificate func() *tls.Certificate
 }
 
+// Work is the state of the active replica.
+type Work struct {
+	QueueDepths map[model.Lane]int
+	Census      targets.Census
+}
+
 var (
+	activeDesc        = prometheus.NewDesc(prefix+"active", "1 on the active replica.", nil, nil)
 	expiryDesc        = prometheus.NewDesc(prefix+"credential_expiry_seconds", "Time until an account's cached credentials expire.", []string{"account"}, nil)
 	depthDesc         = prometheus.NewDesc(prefix+"queue_depth", "Targets whose write is queued.", []string{"account", "region"}, nil)
 	claimsDesc        = prometheus.NewDesc(prefix+"claims", "Claims in each state.", []string{"state"}, nil)
@@ -39,7 +46,7 @@ type gauges struct {
 }
 
 func (gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{expiryDesc, depthDesc, claimsDesc, unauthorizedDesc, lapsedHealthyDesc, streamsDesc, certDesc} {
+	for _, desc := range []*prometheus.Desc{activeDesc, expiryDesc, depthDesc, claimsDesc, unauthorizedDesc, lapsedHealthyDesc, streamsDesc, certDesc} {
 		out <- desc
 	}
 }
@@ -57,14 +64,19 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	for account, expiry := range soonest {
 		gauge(expiryDesc, time.Until(expiry).Seconds(), account)
 	}
+	work, active := g.Work(), 1.0
+	if work == nil {
+		work, active = &Work{}, 0
+	}
+	gauge(activeDesc, active)
 	depths := map[[2]string]int{}
-	for lane, depth := range g.QueueDepths() {
+	for lane, depth := range work.QueueDepths {
 		depths[[2]string{g.accounts.label(lane.Account, false), g.regions.label(lane.Region, false)}] += depth
 	}
 	for labels, depth := range depths {
 		gauge(depthDesc, float64(depth), labels[:]...)
 	}
-	census := g.Census()
+	census := work.Census
 	for state, count := range map[string]int{"pending": census.Pending, "held": census.Held, "releasing": census.Releasing, "evicted": census.Evicted, "lapsed": census.Lapsed} {
 		gauge(claimsDesc, float64(count), state)
 	}

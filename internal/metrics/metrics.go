@@ -27,7 +27,7 @@ type Metrics struct {
 	rpcs, awsCalls, lookups, refreshes, repairs, lapses, reloads *prometheus.CounterVec
 	rpcTime, awsTime, batchSize, queueWait                       *prometheus.HistogramVec
 	auditFailures                                                prometheus.Counter
-	reloadOK                                                     prometheus.Gauge
+	reloadOK, paused                                             prometheus.Gauge
 }
 
 // New returns metrics in a registry of their own.
@@ -64,6 +64,7 @@ func New(version string) *Metrics {
 	m.reloads = byResult("config_reloads_total", "Attempts to reload the configuration.", "ok", "error")
 	m.reloadOK = with.NewGauge(prometheus.GaugeOpts{Name: prefix + "config_last_reload_successful", Help: "0 while the file on disk is rejected."})
 	m.reloadOK.Set(1)
+	m.paused = with.NewGauge(prometheus.GaugeOpts{Name: prefix + "paused", Help: "1 while the broker or some account is paused."})
 	m.auditFailures = with.NewCounter(prometheus.CounterOpts{Name: prefix + "audit_failures_total", Help: "Audit lines that went to the ordinary log instead."})
 	with.NewGauge(prometheus.GaugeOpts{Name: prefix + "build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version}}).Set(1)
 	return m
@@ -130,6 +131,9 @@ func (m *Metrics) Reloaded(ok bool) {
 		m.reloadOK.Set(0)
 	}
 }
+
+// SetPaused says whether anything is paused.
+func (m *Metrics) SetPaused(paused bool) { m.paused.Set(map[bool]float64{true: 1}[paused]) }
 
 // AuditFailed counts an audit line that could not be written.
 func (m *Metrics) AuditFailed() { m.auditFailures.Inc() }

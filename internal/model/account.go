@@ -90,6 +90,22 @@ type AccountMapping struct {
 	// ExternalID is sent only if it is not empty.
 	ExternalID        Secret
 	UseBrokerIdentity bool
+	// Paused stops the writes that the broker would start by itself.
+	Paused bool
+	// Budget, if set, replaces the general one.
+	Budget *Budget
+}
+
+// MappingFor returns the lane's own mapping, else the one for every other account, else zero.
+func MappingFor(mappings []AccountMapping, lane Lane) (found AccountMapping) {
+	for _, mapping := range mappings {
+		if inPartition := mapping.UseBrokerIdentity || mapping.Partition == lane.Region.Partition(); inPartition && mapping.ID == lane.Account {
+			return mapping
+		} else if inPartition && mapping.ID == AnyAccount {
+			found = mapping
+		}
+	}
+	return found
 }
 
 // Budget is the size of a lane's token buckets. Writes draw on both.

@@ -21,6 +21,11 @@ const (
 	ClaimLeft ClaimState = "left"
 )
 
+// Known reports whether the state is one of these.
+func (s ClaimState) Known() bool {
+	return slices.Contains([]ClaimState{ClaimPending, ClaimHeld, ClaimReleasing, ClaimLeft}, s)
+}
+
 // The bounds of a lease's ttl.
 const (
 	MinTTL = 5 * time.Second

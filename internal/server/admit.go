@@ -3,12 +3,16 @@ package server
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/netip"
 	"path"
 	"runtime/debug"
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -20,6 +24,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/authn"
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/service"
+	"github.com/tgbroker/tgbroker/internal/tracing"
 	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
 )
 
@@ -61,22 +66,32 @@ func isPublic(method string) bool {
 	return strings.HasPrefix(method, "/grpc.health.v1.") || strings.HasPrefix(method, "/grpc.reflection.")
 }
 
-type callKey struct{}
+// admitted is a verified call, with the tenure that serves it.
+type admitted struct {
+	call   service.Call
+	tenure *tenure
+}
 
-// callOf returns the verified call that a handler is serving.
-func callOf(ctx context.Context) service.Call { return ctx.Value(callKey{}).(service.Call) }
+type admittedKey struct{}
+
+func admittedIn(ctx context.Context) *admitted { return ctx.Value(admittedKey{}).(*admitted) }
+
+func callOf(ctx context.Context) service.Call { return admittedIn(ctx).call }
+
+func serviceOf(ctx context.Context) *service.Service { return admittedIn(ctx).tenure.service }
 
 func (s *Server) interceptUnary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
 	if isPublic(info.FullMethod) {
 		return handler(ctx, req)
 	}
-	s.running.add(1)
-	defer s.running.add(-1)
 	ctx, cancel := context.WithTimeout(ctx, patience(ctx))
 	defer cancel()
-	defer context.AfterFunc(s.cutOff, cancel)()
-	err = s.serve(ctx, info.FullMethod, req.(proto.Message), func(ctx context.Context) (err error) {
-		reply, err = handler(ctx, req)
+	err = s.serve(ctx, info.FullMethod, req.(proto.Message), false, func(ctx context.Context) (err error) {
+		cutOff := admittedIn(ctx).tenure.cutOff
+		defer context.AfterFunc(cutOff, cancel)()
+		if reply, err = handler(ctx, req); err != nil && cutOff.Err() != nil && model.AsError(err).Reason.Retryable() {
+			return notServed{model.AsError(context.Cause(cutOff)).Adding("; this call was cut short, and may still take effect")}
+		}
 		return err
 	})
 	return reply, err
@@ -93,17 +108,23 @@ func patience(ctx context.Context) time.Duration {
 
 // serve runs the handler for a verified caller. Whatever goes wrong becomes a
 // status, an audit line and a metric.
-func (s *Server) serve(ctx context.Context, method string, req proto.Message, handle func(context.Context) error) (err error) {
+func (s *Server) serve(ctx context.Context, method string, req proto.Message, stream bool, handle func(context.Context) error) (err error) {
 	began := time.Now()
 	creds, from := presented(ctx)
 	call := service.Call{Audit: audit.Line{RequestID: model.NewRequestID(), Action: actions[method], Peer: from}}
 	describeRequest(&call.Audit, req)
+	ctx, span := s.startSpan(ctx, method, call.Audit.RequestID)
+	var serving *tenure
 	_ = grpc.SetHeader(ctx, metadata.Pairs(requestIDHeader, string(call.Audit.RequestID))) // It fails only if the caller has gone.
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.deps.Log.Error("panic in an RPC", "method", method, "request_id", call.Audit.RequestID, "panic", cause, "stack", string(debug.Stack()))
 			err = model.Errorf(model.Internal, "the broker hit a bug; its log has the details under this request's id")
 		}
+		if serving != nil && err != nil && !model.HasReason(err, model.Internal) {
+			serving.service.NoteFailure(call, model.AsError(err).Reason)
+		}
+		tracing.End(span, err)
 		err = s.conclude(path.Base(method), call, req, err, time.Since(began))
 	}()
 
@@ -114,13 +135,32 @@ func (s *Server) serve(ctx context.Context, method string, req proto.Message, ha
 		return err
 	}
 	call.Audit.Principal, call.Audit.Pod, call.Audit.PodUID = call.Caller.Principal, call.Caller.Pod.Name, call.Caller.Pod.UID
-	if err := s.limiter.admit(call.Caller, costOf(call.Audit.Action)); err != nil {
+	if serving, err = s.desk.enter(stream); err != nil {
+		return notServed{err}
+	} else if !stream {
+		defer serving.calls.Done()
+	}
+	if err := s.limiter.admit(call.Caller, costOf(call.Audit.Action), stream); err != nil {
 		return err
 	}
+	defer s.limiter.leave(call.Caller, stream)
 	if size := proto.Size(req); size > maxRequestBytes {
 		return model.Errorf(model.InvalidRequest, "the request is %d bytes, and the limit is %d (1 MiB): split it", size, maxRequestBytes)
 	}
-	return handle(context.WithValue(ctx, callKey{}, call))
+	return handle(context.WithValue(ctx, admittedKey{}, &admitted{call, serving}))
+}
+
+// startSpan continues the caller's trace, if it sent one.
+func (s *Server) startSpan(ctx context.Context, method string, id model.RequestID) (context.Context, trace.Span) {
+	if s.deps.Tracer == nil {
+		return ctx, trace.SpanFromContext(ctx)
+	}
+	sent := propagation.MapCarrier{}
+	for _, key := range (propagation.TraceContext{}).Fields() {
+		sent[key] = strings.Join(metadata.ValueFromIncomingContext(ctx, key), ",")
+	}
+	return s.deps.Tracer.Start(propagation.TraceContext{}.Extract(ctx, sent), strings.TrimPrefix(method, "/"), trace.WithSpanKind(trace.SpanKindServer),
+		trace.WithAttributes(attribute.String("rpc.system", "grpc"), attribute.String("tgbroker.request_id", string(id))))
 }
 
 // conclude accounts for a finished call, and returns its status.
@@ -132,17 +172,18 @@ func (s *Server) conclude(method string, call service.Call, req proto.Message, e
 		return nil
 	}
 	cause := model.AsError(err)
-	// A stream that ends because the broker stops was not refused.
-	if _, recorded := errors.AsType[everyTargetFailed](err); !recorded && !errors.Is(err, errStopping) {
+	_, unserved := errors.AsType[notServed](err)
+	if _, recorded := errors.AsType[everyTargetFailed](err); !recorded && !unserved {
 		call.Audit.Targets = describeTargets(req, call.Caller.Principal != "")
 		s.deps.Audit.Refusal(call.Audit, cause)
 	}
-	if call.Caller.Principal != "" && cause.Reason != model.Internal {
-		s.deps.Service.NoteFailure(call, cause.Reason)
-	}
 	st := toStatus(cause, id)
 	s.deps.Observer.RPC(method, st.Code(), cause.Reason, took)
-	s.deps.Log.Info("call failed", "method", method, "request_id", id, "principal", call.Caller.Principal, "reason", cause.Reason, "error", cause.Message)
+	level := slog.LevelInfo
+	if unserved || cause.Reason == model.RateLimited { // These come in floods.
+		level = slog.LevelDebug
+	}
+	s.deps.Log.Log(context.Background(), level, "call failed", "method", method, "request_id", id, "principal", call.Caller.Principal, "reason", cause.Reason, "error", cause.Message)
 	return st.Err()
 }
 

@@ -25,7 +25,7 @@ func (OpenDoor) RPC(string, codes.Code, model.Reason, time.Duration) {}
 func TestAnRPCWithoutAnAccessRuleIsRefused(t *testing.T) {
 	log := slog.New(slog.DiscardHandler)
 	s := New(Deps{Verifier: OpenDoor{}, Observer: OpenDoor{}, Audit: audit.New(t.Output(), nil, log), Log: log}, Limits{RequestsPerSecond: 1, RequestBurst: 1})
-	err := s.serve(t.Context(), "/tgbroker.v1.BrokerService/New", &pb.WhoAmIRequest{}, func(context.Context) error {
+	err := s.serve(t.Context(), "/tgbroker.v1.BrokerService/New", &pb.WhoAmIRequest{}, false, func(context.Context) error {
 		t.Error("the handler ran")
 		return nil
 	})

@@ -13,7 +13,6 @@ import (
 // api has the handlers. They return the model's errors, which Server.serve turns into statuses.
 type api struct {
 	pb.UnimplementedBrokerServiceServer
-	service  *service.Service
 	verifier Verifier
 }
 
@@ -35,22 +34,22 @@ func write(ctx context.Context, req writeRequest, act func(context.Context, serv
 }
 
 func (a api) Register(ctx context.Context, req *pb.RegisterRequest) (*pb.RegisterResponse, error) {
-	results, warnings, err := write(ctx, req, a.service.Register)
+	results, warnings, err := write(ctx, req, serviceOf(ctx).Register)
 	return &pb.RegisterResponse{Results: results, Warnings: warnings}, err
 }
 
 func (a api) Deregister(ctx context.Context, req *pb.DeregisterRequest) (*pb.DeregisterResponse, error) {
 	results, warnings, err := write(ctx, req, func(ctx context.Context, call service.Call, w service.Write) (service.Reply, error) {
 		if req.GetEvict() {
-			return a.service.Evict(ctx, call, w, req.GetKeepRegistered())
+			return serviceOf(ctx).Evict(ctx, call, w, req.GetKeepRegistered())
 		}
-		return a.service.Deregister(ctx, call, w, req.GetKeepRegistered())
+		return serviceOf(ctx).Deregister(ctx, call, w, req.GetKeepRegistered())
 	})
 	return &pb.DeregisterResponse{Results: results, Warnings: warnings}, err
 }
 
 func (a api) Restore(ctx context.Context, req *pb.RestoreRequest) (*pb.RestoreResponse, error) {
-	results, warnings, err := write(ctx, req, a.service.Restore)
+	results, warnings, err := write(ctx, req, serviceOf(ctx).Restore)
 	return &pb.RestoreResponse{Results: results, Warnings: warnings}, err
 }
 
@@ -63,7 +62,7 @@ func (a api) List(ctx context.Context, req *pb.ListRequest) (*pb.ListResponse, e
 	if err != nil {
 		return nil, err
 	}
-	statuses, more, err := a.service.List(ctx, callOf(ctx), group, page)
+	statuses, more, err := serviceOf(ctx).List(ctx, callOf(ctx), group, page)
 	reply := &pb.ListResponse{Targets: each(statuses, statusMessage)}
 	if more {
 		reply.NextPageToken = nextPageToken(group.String(), statuses[len(statuses)-1].Target)
@@ -80,7 +79,7 @@ func (a api) ListTargetGroups(ctx context.Context, req *pb.ListTargetGroupsReque
 	if err != nil {
 		return nil, err
 	}
-	groups, more, err := a.service.ListTargetGroups(ctx, callOf(ctx), lane, page)
+	groups, more, err := serviceOf(ctx).ListTargetGroups(ctx, callOf(ctx), lane, page)
 	reply := &pb.ListTargetGroupsResponse{TargetGroups: each(groups, groupMessage)}
 	if more {
 		reply.NextPageToken = nextPageToken(lane.String(), groups[len(groups)-1].ARN.Name)
@@ -93,7 +92,7 @@ func (a api) Renew(ctx context.Context, req *pb.RenewRequest) (*pb.RenewResponse
 	if err = cmp.Or(err, checkLength("instance", req.GetInstance(), maxInstanceBytes), checkLength("note", req.GetNote(), maxNoteBytes)); err != nil {
 		return nil, err
 	}
-	statuses, err := a.service.Renew(ctx, callOf(ctx), group, req.GetInstance())
+	statuses, err := serviceOf(ctx).Renew(ctx, callOf(ctx), group, req.GetInstance())
 	return &pb.RenewResponse{Targets: each(statuses, statusMessage)}, err
 }
 
@@ -107,7 +106,7 @@ func (a api) ListClaims(ctx context.Context, req *pb.ListClaimsRequest) (*pb.Lis
 	if err != nil {
 		return nil, err
 	}
-	claims, more, err := a.service.ListClaims(ctx, callOf(ctx), filter, page)
+	claims, more, err := serviceOf(ctx).ListClaims(ctx, callOf(ctx), filter, page)
 	reply := &pb.ListClaimsResponse{Claims: each(claims, claimMessage)}
 	if more {
 		reply.NextPageToken = nextPageToken(listing, claims[len(claims)-1].Key())
@@ -126,7 +125,7 @@ func (a api) Watch(req *pb.WatchRequest, stream pb.BrokerService_WatchServer) er
 		return err
 	}
 	creds, _ := presented(ctx)
-	return a.service.Watch(ctx, callOf(ctx), service.Watch{
+	return serviceOf(ctx).Watch(ctx, callOf(ctx), service.Watch{
 		Group: group, Targets: each(targets, func(t model.TargetSpec) model.Target { return t.Target }), Patience: patience(ctx),
 		Verify: func(ctx context.Context) error {
 			_, err := a.verifier.Verify(ctx, creds)
@@ -137,12 +136,12 @@ func (a api) Watch(req *pb.WatchRequest, stream pb.BrokerService_WatchServer) er
 }
 
 func (a api) Diagnose(ctx context.Context, req *pb.DiagnoseRequest) (*pb.DiagnoseResponse, error) {
-	return &pb.DiagnoseResponse{Checks: each(a.service.Diagnose(ctx, callOf(ctx), parseDiagnosis(req)), CheckMessage)}, nil
+	return &pb.DiagnoseResponse{Checks: each(serviceOf(ctx).Diagnose(ctx, callOf(ctx), parseDiagnosis(req)), CheckMessage)}, nil
 }
 
 func (a api) WhoAmI(ctx context.Context, _ *pb.WhoAmIRequest) (*pb.WhoAmIResponse, error) {
 	call := callOf(ctx)
-	grants, issuerCIDRs := a.service.WhoAmI(call)
+	grants, issuerCIDRs := serviceOf(ctx).WhoAmI(call)
 	return &pb.WhoAmIResponse{
 		Principal: string(call.Caller.Principal), Pod: call.Caller.Pod.Name, PodUid: call.Caller.Pod.UID, PeerAddress: call.Audit.Peer,
 		Grants: each(grants, grantMessage), IssuerCidrs: texts(issuerCIDRs),

@@ -13,23 +13,25 @@ import (
 // maxTrackedCallers bounds memory. A caller that is forgotten starts with a full bucket.
 const maxTrackedCallers = 200_000
 
-// Limits hold for each principal and pod, whatever its instance.
+// Limits hold for each principal and pod, whatever its instance, except that
+// ConcurrentCalls holds for all together: once for calls, and once for streams.
 type Limits struct {
 	RequestsPerSecond float64
 	RequestBurst      int
 	Streams           int
+	ConcurrentCalls   int
 }
 
 type limiter struct {
-	mu      sync.Mutex
-	limits  Limits
-	buckets *simplelru.LRU[model.Holder, *rate.Limiter]
-	streams map[model.Holder]int
+	mu             sync.Mutex
+	limits         Limits
+	buckets        *simplelru.LRU[model.Holder, *rate.Limiter]
+	calls, streams tally
 }
 
 func newLimiter(limits Limits) *limiter {
 	buckets, _ := simplelru.NewLRU[model.Holder, *rate.Limiter](maxTrackedCallers, nil) // fails only for a size below 1
-	return &limiter{limits: limits, buckets: buckets, streams: map[model.Holder]int{}}
+	return &limiter{limits: limits, buckets: buckets, calls: tally{each: map[model.Holder]int{}}, streams: tally{each: map[model.Holder]int{}}}
 }
 
 func (l *limiter) set(limits Limits) {
@@ -41,52 +43,64 @@ func (l *limiter) set(limits Limits) {
 	}
 }
 
-// admit spends the caller's tokens, or fails with RateLimited.
-func (l *limiter) admit(caller model.Caller, cost int) error {
+// tally counts what is in progress.
+type tally struct {
+	total int
+	each  map[model.Holder]int
+}
+
+func (l *limiter) tallyOf(stream bool) *tally {
+	if stream {
+		return &l.streams
+	}
+	return &l.calls
+}
+
+// admit spends the caller's tokens and counts its call until leave, or fails with RateLimited.
+func (l *limiter) admit(caller model.Caller, cost int, stream bool) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	key := caller.Holder("")
+	key, open := caller.Holder(""), l.tallyOf(stream)
+	refuse := func(after time.Duration, format string, args ...any) error {
+		err := model.Errorf(model.RateLimited, "%s "+format, append([]any{model.Clip(string(caller.Principal), 300)}, args...)...)
+		err.RetryAfter = max(time.Millisecond, after)
+		return err
+	}
+	switch {
+	case stream && open.each[key] >= l.limits.Streams:
+		return refuse(5*time.Second, "has %d streams open, which is its limit. Close some, watch several targets in one, or have limits.streams raised", open.each[key])
+	case !stream && open.each[key] >= 2*l.limits.RequestBurst:
+		return refuse(time.Second, "has %d calls in progress, which is twice limits.requestBurst; nothing was done. Wait for some to end", open.each[key])
+	case open.total >= l.limits.ConcurrentCalls:
+		return refuse(time.Second, "was turned away, as the broker is at limits.concurrentCalls, %d; nothing was done. Retry", open.total)
+	}
 	bucket, ok := l.buckets.Get(key)
 	if !ok {
 		bucket = rate.NewLimiter(rate.Limit(l.limits.RequestsPerSecond), l.limits.RequestBurst)
 		l.buckets.Add(key, bucket)
 	}
-	if cost = min(cost, l.limits.RequestBurst); bucket.AllowN(time.Now(), cost) {
-		return nil
+	if cost = min(cost, l.limits.RequestBurst); !bucket.AllowN(time.Now(), cost) {
+		return refuse(time.Duration((float64(cost)-bucket.Tokens())/l.limits.RequestsPerSecond*float64(time.Second)),
+			"is over its limit of %v requests a second, with a burst of %d; nothing was done. "+
+				"Slow down, send more targets in each request, or have limits.requestsPerSecond raised", l.limits.RequestsPerSecond, l.limits.RequestBurst)
 	}
-	err := model.Errorf(model.RateLimited, "%s is over its limit of %v requests a second, with a burst of %d; nothing was done. "+
-		"Slow down, send more targets in each request, or have limits.requestsPerSecond raised",
-		model.Clip(string(caller.Principal), 300), l.limits.RequestsPerSecond, l.limits.RequestBurst)
-	err.RetryAfter = max(time.Millisecond, time.Duration((float64(cost)-bucket.Tokens())/l.limits.RequestsPerSecond*float64(time.Second)))
-	return err
+	open.total++
+	open.each[key]++
+	return nil
 }
 
-// openStream counts one of the caller's streams until closeIt, or fails with RateLimited.
-func (l *limiter) openStream(caller model.Caller) (closeIt func(), err error) {
+func (l *limiter) leave(caller model.Caller, stream bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	key := caller.Holder("")
-	if l.streams[key] >= l.limits.Streams {
-		err := model.Errorf(model.RateLimited, "%s has %d streams open, which is its limit. Close some, watch several targets in one, or have limits.streams raised",
-			model.Clip(string(caller.Principal), 300), l.streams[key])
-		err.RetryAfter = 5 * time.Second
-		return nil, err
+	key, open := caller.Holder(""), l.tallyOf(stream)
+	open.total--
+	if open.each[key]--; open.each[key] == 0 {
+		delete(open.each, key)
 	}
-	l.streams[key]++
-	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.streams[key]--; l.streams[key] == 0 {
-			delete(l.streams, key)
-		}
-	}, nil
 }
 
-func (l *limiter) openStreams() (total int) {
+func (l *limiter) openStreams() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, count := range l.streams {
-		total += count
-	}
-	return total
+	return l.streams.total
 }

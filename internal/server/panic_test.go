@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"net"
 	"testing"
-	"time"
 
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
@@ -18,7 +17,8 @@ func TestAPanicEndsOnlyItsOwnCall(t *testing.T) {
 	log := slog.New(slog.NewTextHandler(&logged, nil))
 	// With no service behind it, a handler dereferences nil.
 	s := server.New(server.Deps{Verifier: server.OpenDoor{}, Observer: server.OpenDoor{}, Audit: audit.New(&recorded, nil, log), Log: log},
-		server.Limits{RequestsPerSecond: 10, RequestBurst: 10})
+		server.Limits{RequestsPerSecond: 10, RequestBurst: 10, ConcurrentCalls: 1})
+	s.Activate(nil, func() bool { return true })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	rig.Must(t, err)
 	served := rig.Background(func() error { return s.Serve(listener) })
@@ -30,6 +30,6 @@ func TestAPanicEndsOnlyItsOwnCall(t *testing.T) {
 	rig.Contains(t, recorded.String(), "INTERNAL")
 	_, err = healthpb.NewHealthClient(c.Conn).Check(c.Context(), &healthpb.HealthCheckRequest{})
 	rig.Must(t, err)
-	s.Shutdown(time.Second)
+	s.Shutdown()
 	rig.Must(t, served())
 }

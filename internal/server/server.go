@@ -7,9 +7,9 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net"
-	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -21,7 +21,6 @@ import (
 	"github.com/tgbroker/tgbroker/internal/audit"
 	"github.com/tgbroker/tgbroker/internal/authn"
 	"github.com/tgbroker/tgbroker/internal/model"
-	"github.com/tgbroker/tgbroker/internal/service"
 	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
 )
 
@@ -31,7 +30,9 @@ const (
 	maxTransportBytes = 4 << 20
 	maxHeaderBytes    = 256 << 10
 	maxStreamsPerConn = 4096
-	handshakeTimeout  = 20 * time.Second
+	// connectionBuffer is an eighth of the default, as there is a connection for each pod.
+	connectionBuffer = 4 << 10
+	handshakeTimeout = 20 * time.Second
 
 	// A load balancer forgets an idle flow after 350 s, so clients must be allowed to ping.
 	minClientPing = 5 * time.Second
@@ -52,11 +53,12 @@ type Observer interface {
 
 // Deps is what a Server works with.
 type Deps struct {
-	Service  *service.Service
 	Verifier Verifier
 	Audit    *audit.Log
 	Observer Observer
 	Log      *slog.Logger
+	// Tracer is nil if tracing is off.
+	Tracer trace.Tracer
 	// Certificate is asked at each handshake. Nil means plaintext.
 	Certificate func() *tls.Certificate
 }
@@ -67,21 +69,12 @@ type Server struct {
 	grpc    *grpc.Server
 	health  *health.Server
 	limiter *limiter
-
-	// cutOff ends the calls that outlast a shutdown's grace.
-	cutOff context.Context
-	cut    context.CancelFunc
-	// stopping ends the streams.
-	stopping context.Context
-	stop     context.CancelFunc
-	running  inFlight
+	desk    desk
 }
 
-// New returns a server that is ready to Serve.
+// New returns a server that is ready to Serve, and refuses the API's calls until Activate.
 func New(deps Deps, limits Limits) *Server {
-	s := &Server{deps: deps, health: health.NewServer(), limiter: newLimiter(limits)}
-	s.cutOff, s.cut = context.WithCancel(context.Background())
-	s.stopping, s.stop = context.WithCancel(context.Background())
+	s := &Server{deps: deps, health: health.NewServer(), limiter: newLimiter(limits), desk: desk{absence: errNotYetActive}}
 	options := []grpc.ServerOption{
 		grpc.UnaryInterceptor(s.interceptUnary),
 		grpc.StreamInterceptor(s.interceptStream),
@@ -92,6 +85,8 @@ func New(deps Deps, limits Limits) *Server {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minClientPing, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: serverPing}),
 		grpc.WaitForHandlers(true),
+		grpc.ReadBufferSize(connectionBuffer),
+		grpc.WriteBufferSize(connectionBuffer),
 	}
 	if deps.Certificate != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(&tls.Config{
@@ -102,9 +97,9 @@ func New(deps Deps, limits Limits) *Server {
 		})))
 	}
 	s.grpc = grpc.NewServer(options...)
-	pb.RegisterBrokerServiceServer(s.grpc, api{service: deps.Service, verifier: deps.Verifier})
+	pb.RegisterBrokerServiceServer(s.grpc, api{verifier: deps.Verifier})
 	healthpb.RegisterHealthServer(s.grpc, s.health)
-	s.health.SetServingStatus(pb.BrokerService_ServiceDesc.ServiceName, healthpb.HealthCheckResponse_SERVING)
+	s.setHealth(healthpb.HealthCheckResponse_NOT_SERVING)
 	reflection.Register(s.grpc)
 	return s
 }
@@ -118,49 +113,9 @@ func (s *Server) Streams() int { return s.limiter.openStreams() }
 // Serve answers calls until Shutdown, and then returns nil.
 func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listener) }
 
-// Shutdown takes no new calls, and gives those in progress the grace to end by
-// themselves. It does not wait for streams, which never would.
-func (s *Server) Shutdown(grace time.Duration) {
-	s.health.Shutdown()
-	s.stop()
-	stopped := make(chan struct{})
-	go func() {
-		s.grpc.GracefulStop()
-		close(stopped)
-	}()
-	timer := time.AfterFunc(grace, s.cut)
+// Shutdown closes the connections, once the last replies have had time to leave. Deactivate comes first.
+func (s *Server) Shutdown() {
+	timer := time.AfterFunc(lastWords, s.grpc.Stop)
 	defer timer.Stop()
-	s.running.wait()
-	select {
-	case <-stopped:
-	case <-time.After(lastWords):
-	}
-	s.cut()
-	s.grpc.Stop()
-	<-stopped
-}
-
-// inFlight counts calls. Unlike a WaitGroup, it may be joined while it is awaited.
-type inFlight struct {
-	mu    sync.Mutex
-	count int
-	idle  chan struct{}
-}
-
-func (f *inFlight) add(change int) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.count += change; f.count == 0 && f.idle != nil {
-		close(f.idle)
-		f.idle = nil
-	}
-}
-
-func (f *inFlight) wait() {
-	idle := make(chan struct{})
-	f.mu.Lock()
-	f.idle = idle
-	f.mu.Unlock()
-	f.add(0)
-	<-idle
+	s.grpc.GracefulStop()
 }

@@ -6,11 +6,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tgbroker/tgbroker/internal/model"
 	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
 )
-
-var errStopping = model.Errorf(model.NotActive, "this broker is stopping; call again")
 
 // interceptStream admits a stream as a unary call is admitted. It reads the
 // request first, so that a refusal's audit line can say what was asked.
@@ -22,21 +19,18 @@ func (s *Server) interceptStream(srv any, stream grpc.ServerStream, info *grpc.S
 	if err := stream.RecvMsg(req); err != nil {
 		return err
 	}
-	admitting, admitted := context.WithTimeout(stream.Context(), patience(stream.Context()))
-	defer admitted()
-	return s.serve(admitting, info.FullMethod, req, func(ctx context.Context) error {
-		call := callOf(ctx)
-		admitted()
-		closeStream, err := s.limiter.openStream(call.Caller)
-		if err != nil {
-			return err
-		}
-		defer closeStream()
-		ctx, cancel := context.WithCancel(context.WithValue(stream.Context(), callKey{}, call))
+	admitting, done := context.WithTimeout(stream.Context(), patience(stream.Context()))
+	defer done()
+	return s.serve(admitting, info.FullMethod, req, true, func(ctx context.Context) error {
+		done()
+		ending := admittedIn(ctx).tenure.ending
+		// The stream's span is left out, or a group's shared poll would join it for good.
+		ctx, cancel := context.WithCancel(context.WithValue(stream.Context(), admittedKey{}, admittedIn(ctx)))
 		defer cancel()
-		defer context.AfterFunc(s.stopping, cancel)()
-		if err = handler(srv, admittedStream{stream, ctx, req}); s.stopping.Err() != nil {
-			return errStopping
+		defer context.AfterFunc(ending, cancel)()
+		err := handler(srv, admittedStream{stream, ctx, req})
+		if ending.Err() != nil {
+			return notServed{context.Cause(ending)}
 		}
 		return err
 	})

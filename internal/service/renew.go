@@ -57,7 +57,11 @@ func (s *Service) renew(ctx context.Context, call Call, scope policy.Scope, grou
 		}
 	}
 	s.claims.Renew(group, renewable)
-	view := s.directory.LastView(group)
+	held := make([]model.Target, len(own))
+	for i, record := range own {
+		held[i] = record.Target
+	}
+	view := s.directory.LastViewOf(group, held)
 	statuses := make([]TargetStatus, len(own))
 	for i, record := range own {
 		statuses[i] = statusOf(group, record.Target, view, record, covers)

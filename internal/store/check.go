@@ -11,9 +11,30 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Check says whether Open would succeed, and how it finds the store. It neither
+// Check says whether Take would succeed, and how it finds the store. It neither
 // creates nor migrates anything.
-func Check(ctx context.Context, path string) (state string, err error) {
+func Check(ctx context.Context, at Location) (string, error) {
+	if at.PostgresURL == "" {
+		state, err := checkFile(ctx, at.Path)
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", at.Path, err)
+		}
+		return at.Path + " " + state, nil
+	}
+	d, err := newDatabase(at.PostgresURL)
+	if err != nil {
+		return "", err
+	}
+	defer d.bulk.Close()
+	ctx, cancel := context.WithTimeout(ctx, 2*connectTimeout)
+	defer cancel()
+	if due, err := d.behind(ctx); err != nil || due {
+		return d.String() + " answers; the broker will create or migrate its tables", err
+	}
+	return d.String() + " answers, and has the tables of this release", nil
+}
+
+func checkFile(ctx context.Context, path string) (state string, err error) {
 	if path, err = realPath(path); err != nil {
 		return "", err
 	}

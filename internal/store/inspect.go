@@ -58,7 +58,7 @@ func inspect(ctx context.Context, path string) error {
 	}
 	// Rows of an older schema can be parsed only after migration, by Load.
 	if current {
-		if _, err := readAll(ctx, db); err != nil {
+		if _, err := readAll(ctx, db, sql.LevelDefault); err != nil {
 			return unreadable(err)
 		}
 	}
@@ -91,15 +91,14 @@ func checkSchema(ctx context.Context, db *sql.DB) (current bool, err error) {
 	case !ours:
 		return false, errors.New("it is a SQLite database, but not a broker's; choose another path")
 	}
-	found, latest, err := schemaVersions(ctx, db)
+	found, latest, err := sqliteSchema.versions(ctx, db)
 	switch {
 	case err != nil:
 		return false, unreadable(err)
 	case found < 1:
 		return false, damaged(errors.New("it records no schema version"))
 	case found > latest:
-		return false, fmt.Errorf("a newer release wrote it (schema version %d; this one knows up to %d); "+
-			"run that release, or restore a backup from before the upgrade", found, latest)
+		return false, newerRelease(found, latest)
 	}
 	return found == latest, nil
 }

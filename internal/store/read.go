@@ -5,14 +5,15 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
 // readAll returns one consistent view of the database. It fails on any row that
 // does not parse or has no parent, since skipping one would forget a claim.
-func readAll(ctx context.Context, db *sql.DB) ([]model.GroupRecords, error) {
-	tx, err := db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+func readAll(ctx context.Context, db *sql.DB, isolation sql.IsolationLevel) ([]model.GroupRecords, error) {
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true, Isolation: isolation})
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +76,7 @@ func readRecords(ctx context.Context, tx *sql.Tx, claims map[targetKey][]model.C
 func readGroups(ctx context.Context, tx *sql.Tx, records map[string][]model.Record) ([]model.GroupRecords, error) {
 	var groups []model.GroupRecords
 	var row groupRow
-	err := forEachRow(ctx, tx, `SELECT `+groupColumns+` FROM groups ORDER BY arn`, row.columns(), func() error {
+	err := forEachRow(ctx, tx, `SELECT `+groupColumns+` FROM groups`, row.columns(), func() error {
 		group, err := row.decode()
 		if err != nil {
 			return err
@@ -86,6 +87,7 @@ func readGroups(ctx context.Context, tx *sql.Tx, records map[string][]model.Reco
 		groups = append(groups, model.GroupRecords{Group: group, Records: own})
 		return nil
 	})
+	slices.SortFunc(groups, func(a, b model.GroupRecords) int { return strings.Compare(a.Group.ARN.String(), b.Group.ARN.String()) })
 	return groups, err
 }
 

@@ -104,9 +104,7 @@ func (r *claimRow) columns() []any {
 
 func (r *claimRow) decode() (model.Claim, error) {
 	claim := r.claim
-	switch claim.State {
-	case model.ClaimPending, model.ClaimHeld, model.ClaimReleasing, model.ClaimLeft:
-	default:
+	if !claim.State.Known() {
 		return claim, fmt.Errorf("%s is not a claim state", model.Quote(string(claim.State)))
 	}
 	if err := claim.Caller.Source.UnmarshalText([]byte(r.source)); err != nil {

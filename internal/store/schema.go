@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"embed"
+	"fmt"
 	"io/fs"
 
 	"github.com/pressly/goose/v3"
@@ -13,22 +14,33 @@ import (
 // tells a broker's database from anyone else's.
 const versionTable = "tgbroker_schema"
 
-//go:embed migrations/*.sql
+//go:embed migrations/*.sql replica_migrations/*.sql
 var migrationFiles embed.FS
 
-func newMigrator(db *sql.DB) (*goose.Provider, error) {
-	files, err := fs.Sub(migrationFiles, "migrations")
+// schema is a folder of migrations, and the table that says how far they have run.
+type schema struct {
+	dialect       goose.Dialect
+	folder, table string
+}
+
+// claimSchema is the same for both databases.
+func claimSchema(dialect goose.Dialect) schema { return schema{dialect, "migrations", versionTable} }
+
+var sqliteSchema = claimSchema(goose.DialectSQLite3)
+
+func (s schema) migrator(db *sql.DB) (*goose.Provider, error) {
+	files, err := fs.Sub(migrationFiles, s.folder)
 	if err != nil {
 		return nil, err
 	}
-	return goose.NewProvider(goose.DialectSQLite3, db, files,
-		goose.WithTableName(versionTable),
+	return goose.NewProvider(s.dialect, db, files,
+		goose.WithTableName(s.table),
 		goose.WithDisableGlobalRegistry(true),
 		goose.WithLogger(goose.NopLogger()))
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	migrator, err := newMigrator(db)
+func (s schema) migrate(ctx context.Context, db *sql.DB) error {
+	migrator, err := s.migrator(db)
 	if err != nil {
 		return err
 	}
@@ -36,24 +48,29 @@ func migrate(ctx context.Context, db *sql.DB) error {
 	return err
 }
 
-// buildDraft leaves the whole schema in the database file itself, which is about
-// to be renamed without its log. Closing would do that too, but hides a failure.
-func buildDraft(ctx context.Context, db *sql.DB) error {
-	if err := migrate(ctx, db); err != nil {
-		return err
-	}
-	_, err := db.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
-	return err
-}
-
-// schemaVersions returns the database's version and this release's. Unlike
-// goose's own methods, it never writes.
-func schemaVersions(ctx context.Context, db *sql.DB) (found, latest int64, err error) {
-	migrator, err := newMigrator(db)
+// versions returns the database's version and this release's. Unlike goose's
+// own methods, it never writes.
+func (s schema) versions(ctx context.Context, db *sql.DB) (found, latest int64, err error) {
+	migrator, err := s.migrator(db)
 	if err != nil {
 		return 0, 0, err
 	}
 	sources := migrator.ListSources()
-	err = db.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+versionTable).Scan(&found)
+	err = db.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+s.table).Scan(&found)
 	return found, sources[len(sources)-1].Version, err
+}
+
+func newerRelease(found, latest int64) error {
+	return fmt.Errorf("a newer release wrote it (schema version %d; this one knows up to %d); "+
+		"run that release, or restore a backup from before the upgrade", found, latest)
+}
+
+// buildDraft leaves the whole schema in the database file itself, which is about
+// to be renamed without its log. Closing would do that too, but hides a failure.
+func buildDraft(ctx context.Context, db *sql.DB) error {
+	if err := sqliteSchema.migrate(ctx, db); err != nil {
+		return err
+	}
+	_, err := db.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+	return err
 }

@@ -1,9 +1,10 @@
-// Package store keeps the broker's records in an embedded SQLite database.
+// Package store keeps the broker's records, in an embedded SQLite database or in PostgreSQL.
 //
 // The broker holds every record in memory and writes through, so the store is
-// read once, at start. It needs a folder on a local file system, where it keeps
-// the database, SQLite's -wal and -shm files, and a .lock file that keeps a
-// second broker out while letting sqlite3 read.
+// read once for each [Term]. SQLite needs a folder on a local file system, for
+// the database, its -wal and -shm files, and a .lock file that keeps a second
+// broker out while letting sqlite3 read. On PostgreSQL, replicas take turns at
+// a lease, and every write checks its epoch.
 package store
 
 import (
@@ -20,7 +21,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
-// Store is an open database. It is safe for concurrent use.
+// Store is an open SQLite database. It is safe for concurrent use.
 type Store struct {
 	// path is the file's real path, and opened is the file that was found there.
 	path   string
@@ -72,7 +73,7 @@ func (s *Store) openForWriting(ctx context.Context) (err error) {
 	if s.db, err = connect(s.path, readWrite); err != nil {
 		return err
 	}
-	if err = migrate(ctx, s.db); err != nil {
+	if err = sqliteSchema.migrate(ctx, s.db); err != nil {
 		return err
 	}
 	if s.writer, err = newWriter(ctx, s.db); err != nil {
@@ -82,20 +83,16 @@ func (s *Store) openForWriting(ctx context.Context) (err error) {
 	return nil
 }
 
-// Load returns every record: groups ordered by ARN, records by Target.Compare,
-// and claims as they were saved. Times come back in UTC, to the nanosecond.
+// Load is [Term.Load].
 func (s *Store) Load(ctx context.Context) ([]model.GroupRecords, error) {
-	groups, err := readAll(ctx, s.db)
+	groups, err := readAll(ctx, s.db, sql.LevelDefault)
 	if err != nil {
 		return nil, model.Errorf(model.StoreUnavailable, "the broker cannot read its store %s: %v", s.path, withFix(err))
 	}
 	return groups, nil
 }
 
-// Save replaces the given records of a group, all or none, and returns once
-// they are durable. An empty record is deleted, and so is a group left with no
-// records. Concurrent calls share a transaction. Its errors are *model.Error
-// with StoreUnavailable, and do not affect later calls.
+// Save is [Term.Save]. Concurrent calls share a transaction, and an error does not affect later ones.
 func (s *Store) Save(records model.GroupRecords) error {
 	change, err := encodeChange(records)
 	if err == nil {

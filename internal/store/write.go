@@ -57,7 +57,7 @@ func (w *writer) commit(changes []change) error {
 	}
 	t := transaction{writer: w, tx: tx}
 	for i := range changes {
-		t.apply(&changes[i])
+		changes[i].statements(t.exec)
 	}
 	if t.err != nil {
 		_ = tx.Rollback() // It fails if SQLite has already rolled back, as it does on a full disk.
@@ -74,21 +74,22 @@ type transaction struct {
 	err    error
 }
 
-func (t *transaction) apply(c *change) {
-	t.exec(putGroup, c.group.columns())
+// statements runs exec for each statement of the change, in order.
+func (c *change) statements(exec func(statement, []any)) {
+	exec(putGroup, c.group.columns())
 	for i := range c.targets {
 		target := &c.targets[i]
-		t.exec(deleteClaims, target.row.key.columns())
+		exec(deleteClaims, target.row.key.columns())
 		if target.deleted {
-			t.exec(deleteTarget, target.row.key.columns())
+			exec(deleteTarget, target.row.key.columns())
 			continue
 		}
-		t.exec(putTarget, target.row.columns())
+		exec(putTarget, target.row.columns())
 		for j := range target.claims {
-			t.exec(addClaim, target.claims[j].columns())
+			exec(addClaim, target.claims[j].columns())
 		}
 	}
-	t.exec(deleteGroupIfUnused, []any{c.group.arn})
+	exec(deleteGroupIfUnused, []any{c.group.arn})
 }
 
 func (t *transaction) exec(which statement, args []any) {

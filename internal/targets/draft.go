@@ -53,7 +53,9 @@ func (d *draft) fail(w *waiter, err *model.Error) {
 
 // await makes the waiter's request depend on a write of that kind.
 func (d *draft) await(w *waiter, kind model.WriteKind) {
-	d.send(kind, w.request.holder(), "")
+	if d.send(kind, w.request.holder(), ""); d.write != d.before.write {
+		d.write.Origin = w.request.origin
+	}
 	d.waiters = append(d.waiters, w)
 }
 

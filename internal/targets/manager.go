@@ -57,6 +57,8 @@ type Settings struct {
 	ResyncInterval time.Duration
 	// HealthyGrace is how long a lapsed lease's target is kept unless it is unhealthy.
 	HealthyGrace time.Duration
+	// Paused says where the broker must start no write by itself.
+	Paused func(model.Lane) bool
 }
 
 // Deps is what a Manager works with.
@@ -164,10 +166,9 @@ func Start(ctx context.Context, deps Deps, settings Settings) (*Manager, error) 
 
 // Apply changes the settings.
 func (m *Manager) Apply(settings Settings) {
-	if *m.settings.Swap(&settings) != settings {
-		for _, g := range m.all() {
-			g.poke()
-		}
+	m.settings.Store(&settings)
+	for _, g := range m.all() {
+		g.poke()
 	}
 }
 

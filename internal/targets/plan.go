@@ -31,6 +31,11 @@ const (
 	endEviction
 )
 
+// writes reports whether the step calls AWS.
+func (s step) writes() bool {
+	return slices.Contains([]step{finishAdd, finishRemove, repair, purge, expire}, s)
+}
+
 // observation is what a read, begun after the record last changed, says of a target.
 type observation struct {
 	at time.Time

@@ -11,7 +11,7 @@ import (
 // Register claims the targets and has AWS register them. It asks AWS even for a
 // target that is held already, since that may have drifted.
 func (m *Manager) Register(ctx context.Context, req *Request) ([]model.Result, error) {
-	if err := m.deps.Lanes.Admit(req.Group.ARN.Lane, len(req.Targets)); err != nil {
+	if err := m.deps.Lanes.Admit(req.Group.ARN.Lane, req.holder(), len(req.Targets)); err != nil {
 		return nil, err
 	}
 	return m.run(ctx, req, operation{

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tgbroker/tgbroker/internal/audit"
 	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/tracing"
 )
 
 // Request is an authorized request about some targets of one group.
@@ -26,6 +27,8 @@ type Request struct {
 	Audit audit.Line
 	// Grants names, for that line, the grant that covers each target.
 	Grants map[model.Target]string
+
+	origin tracing.Origin
 }
 
 func (r *Request) holder() model.Holder { return r.Caller.Holder(r.Instance) }
@@ -76,6 +79,7 @@ type operation struct {
 // run returns one result for each of the request's targets, in order, by the time ctx ends.
 func (m *Manager) run(ctx context.Context, req *Request, op operation) []model.Result {
 	began := time.Now()
+	req.origin = tracing.OriginOf(ctx)
 	g := m.hold(req.Group)
 	defer m.release(g)
 	waiters := make([]*waiter, len(req.Targets))

@@ -112,6 +112,9 @@ func earlier(a, b time.Time) time.Time {
 
 // carryOut takes each of the steps that decide still gives for its target.
 func (m *Manager) carryOut(ctx context.Context, tended *group, steps map[model.Target]step, decide func(*entry) step) {
+	if len(steps) > 0 && m.settings.Load().Paused(tended.ARN.Lane) {
+		maps.DeleteFunc(steps, func(_ model.Target, s step) bool { return s.writes() })
+	}
 	if len(steps) == 0 {
 		return
 	}

@@ -142,7 +142,7 @@ func TestAGracefulStopDoesNotWaitForEver(t *testing.T) {
 		reply := rig.Background(func() rig.Reply { return w.Pod("a").Register(w.Web.ARN(), "10.0.1.5") })
 		rig.Pass(time.Second)
 		rig.AtMost(w.T, "the stop", rig.Timed(w.Stop), 17*time.Second)
-		reply().WantError("OUTCOME_UNKNOWN")
+		reply().WantError("NOT_ACTIVE", "may still take effect")
 	})
 }
 

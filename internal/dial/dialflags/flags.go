@@ -32,7 +32,7 @@ type Flags struct {
 // Add adds the flags to the set.
 func Add(set *pflag.FlagSet, getenv func(string) string) *Flags {
 	f := &Flags{set: set, getenv: getenv}
-	set.StringVar(&f.addresses, "broker", DefaultBroker, "the broker's `HOST:PORT`; of several, with commas, the first that connects")
+	set.StringVar(&f.addresses, "broker", DefaultBroker, "the broker's `HOST:PORT`; of several, with commas, the active one")
 	set.StringVar(&f.given.TokenFile, "token-file", "", "`FILE` with a bearer token")
 	set.StringVar(&f.given.CAFile, "ca-file", "", "PEM `FILE` of the CA to trust in place of the system's")
 	set.StringVar(&f.given.CertFile, "cert-file", "", "PEM `FILE` of a client certificate")

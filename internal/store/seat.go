@@ -1,0 +1,71 @@
+package store
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Location is where the records are: a SQLite file, or else a PostgreSQL database.
+type Location struct {
+	Path        string
+	PostgresURL model.Secret
+}
+
+// Replica is how this process takes part in choosing the active one. SQLite ignores it.
+type Replica struct {
+	// Name is what the others tell their callers while this one is active.
+	Name func() string
+	// Lease is how long the others wait after its last sign of life.
+	Lease time.Duration
+	Log   *slog.Logger
+}
+
+// Seat is one process's place at a store. Only the holder of a Term may use the records.
+type Seat interface {
+	// TryTerm makes this process the active one if none is. Otherwise its error is
+	// NotActive, or StoreUnavailable if that cannot be told.
+	TryTerm(ctx context.Context) (Term, error)
+	Close() error
+}
+
+// Term is one spell as the active replica. It is safe for concurrent use.
+type Term interface {
+	// Load returns every record: groups ordered by ARN, records by Target.Compare,
+	// and claims as they were saved. Times come back in UTC, to the nanosecond.
+	Load(ctx context.Context) ([]model.GroupRecords, error)
+	// Save replaces the given records of a group, all or none, and returns once they
+	// are durable. An empty record is deleted, and so is a group left with no records.
+	// After an error, which is StoreUnavailable, either nothing has changed or the term is over.
+	Save(records model.GroupRecords) error
+	// Holds reports whether the term surely lasts a moment longer.
+	Holds() bool
+	// Over is closed when the term has ended, before any other can begin.
+	Over() <-chan struct{}
+	// Resign ends the term, and lets the next begin at once.
+	Resign()
+
+	commit(changes []change) error
+}
+
+// Take opens the store, and creates or migrates its tables.
+func Take(ctx context.Context, at Location, replica Replica) (Seat, error) {
+	if at.PostgresURL != "" {
+		return takePostgres(ctx, at.PostgresURL, replica)
+	}
+	file, err := Open(ctx, at.Path)
+	if err != nil {
+		return nil, err
+	}
+	return fileSeat{file}, nil
+}
+
+// fileSeat is its own Term, which lasts as long as the lock on the file.
+type fileSeat struct{ *Store }
+
+func (f fileSeat) TryTerm(context.Context) (Term, error) { return f, nil }
+func (fileSeat) Holds() bool                             { return true }
+func (fileSeat) Over() <-chan struct{}                   { return nil }
+func (fileSeat) Resign()                                 {}

@@ -1,0 +1,98 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// Snapshot returns every record as of one moment. It changes nothing, and works while a broker runs.
+func Snapshot(ctx context.Context, at Location) ([]model.GroupRecords, error) {
+	if at.PostgresURL == "" {
+		records, err := snapshotFile(ctx, at.Path)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the store %s: %w", at.Path, err)
+		}
+		return records, nil
+	}
+	d, err := newDatabase(at.PostgresURL)
+	if err != nil {
+		return nil, err
+	}
+	defer d.bulk.Close()
+	if due, err := d.behind(ctx); err != nil {
+		return nil, err
+	} else if due {
+		return nil, fmt.Errorf("%s has no tables of this release; check `store`, or export with the release that wrote it", d)
+	}
+	return d.load(ctx)
+}
+
+// snapshotFile opens a copy, so that a file of an older schema is read and stays as it is.
+func snapshotFile(ctx context.Context, path string) ([]model.GroupRecords, error) {
+	path, err := realPath(path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(path); err != nil {
+		return nil, err
+	}
+	scratch, err := os.MkdirTemp("", "tgbroker-export-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	original, err := connect(path, readWithLog)
+	if err != nil {
+		return nil, err
+	}
+	copied := filepath.Join(scratch, "copy")
+	_, err = original.ExecContext(ctx, `VACUUM INTO $1`, copied)
+	if err = errors.Join(withFix(err), original.Close()); err != nil {
+		return nil, err
+	}
+	s := &Store{}
+	if err := s.open(ctx, copied); err != nil {
+		return nil, errors.Join(err, s.release())
+	}
+	defer s.Close()
+	return readAll(ctx, s.db, sql.LevelDefault)
+}
+
+// Fill puts the records, all or none, into a store that has none and that no broker is using.
+func Fill(ctx context.Context, at Location, all []model.GroupRecords) error {
+	changes := make([]change, len(all))
+	for i, records := range all {
+		var err error
+		if changes[i], err = encodeChange(records); err != nil {
+			return err
+		}
+	}
+	seat, err := Take(ctx, at, Replica{Name: func() string { return "an import" }, Lease: 30 * time.Second, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	defer seat.Close()
+	term, err := seat.TryTerm(ctx)
+	if model.HasReason(err, model.NotActive) {
+		return errors.New("a broker is active on that store: stop every replica first")
+	} else if err != nil {
+		return err
+	}
+	defer term.Resign()
+	present, err := term.Load(ctx)
+	if err != nil {
+		return err
+	}
+	if len(present) > 0 {
+		return fmt.Errorf("the store has claims in %d target groups already, and nothing was changed: import into a new file or database", len(present))
+	}
+	return term.commit(changes)
+}
