@@ -1,4 +1,4 @@
-# build, run, test and bench need only Go. The rest need the programs that
+# build, run and test need only Go. The rest need the programs that
 # `make tools` installs, or your own on PATH.
 export PATH := $(CURDIR)/.tools/lint/bin:$(PATH):$(CURDIR)/.tools/peers/bin:$(CURDIR)/.tools/moto/bin:$(CURDIR)/.tools/aws/bin:$(CURDIR)/.tools/postgres/bin
 
@@ -7,7 +7,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # The commit whose API the working tree must not break.
 BASE ?= $(shell git merge-base HEAD origin/main 2>/dev/null || git rev-parse HEAD)
 
-.PHONY: build run test e2e bench lint generate check-api release-api tools
+.PHONY: build run test e2e chaos bench lint generate check-api release-api tools
 
 build:
 	go build -o bin/ ./cmd/...
@@ -21,8 +21,11 @@ test:
 e2e:
 	go test -tags e2e -count=1 ./test/e2e
 
+chaos:
+	go test -tags e2e -count=1 -timeout 1h -v ./test/chaos $(ARGS)
+
 bench:
-	go test -tags bench -run '^$$' -bench . -benchtime 1x $(ARGS) ./test/bench
+	go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 1h $(ARGS) ./test/bench
 
 lint:
 	go vet -tags e2e,bench ./...

@@ -42,7 +42,13 @@ func newDevWorld() devWorld {
 		spec.ID, spec.DeregistrationDelay = "0123456789abcdef", 10*time.Second
 		return sim.AddGroup(spec)
 	}
-	web := add(awssim.GroupSpec{Account: first, Name: "shop-web", Port: 8080})
+	// 10.0.1.0/24 is on a node that admits the balancer, and 10.0.2.0/24 on one that does not.
+	vpc := sim.AddVPC(awssim.VPCSpec{Account: first})
+	balancer, open, closed := vpc.AddSecurityGroup(), vpc.AddSecurityGroup(), vpc.AddSecurityGroup()
+	open.Allow(awssim.Rule{From: 1, To: 65535, Peer: balancer.ID()})
+	vpc.AddInterface(awssim.InterfaceSpec{Addresses: []string{"10.0.1.1"}, Prefixes: []awssim.CIDR{"10.0.1.0/24"}, Groups: []*awssim.SecurityGroup{open}})
+	vpc.AddInterface(awssim.InterfaceSpec{Addresses: []string{"10.0.2.1"}, Prefixes: []awssim.CIDR{"10.0.2.0/24"}, Groups: []*awssim.SecurityGroup{closed}})
+	web := add(awssim.GroupSpec{VPC: vpc, Name: "shop-web", Port: 8080, BalancerGroups: []*awssim.SecurityGroup{balancer}})
 	web.Add(awssim.Target{ID: "10.0.9.9"})
 	nodes := add(awssim.GroupSpec{Account: first, Name: "shop-nodes", Type: awssim.TypeInstance, Port: 30080})
 	return devWorld{sim: sim, keys: broker.Keys(), samples: []devSample{

@@ -159,10 +159,13 @@ func accountExams(cfg *config.Config, home model.Region, examiner *diagnose.Exam
 			exams = append(exams, one("account "+string(account), func(context.Context) diagnose.Check { return check }))
 		}
 		switch {
-		case account == model.AnyAccount:
-			unknown(diagnose.Account.Found(diagnose.Unknown, "only the accounts that a grant or an issuer names were checked").Fixed("Use `broker diagnose` on a group of any other"))
 		case len(regions) == 0:
 			unknown(diagnose.Account.Found(diagnose.Fail, "neither the environment nor a grant names a region to check").Fixed("Set AWS_REGION"))
+		case account == model.AnyAccount:
+			exams = append(exams, exam{"account *", func(ctx context.Context) []diagnose.Check {
+				return append(examiner.CheckRoute(ctx, regions[0]),
+					diagnose.AssumeRole.Found(diagnose.Unknown, "only the accounts that a grant or an issuer names were tried").Fixed("Use `broker diagnose` on a group of any other"))
+			}})
 		default:
 			for _, region := range regions {
 				key := model.Lane{Account: account, Region: region}

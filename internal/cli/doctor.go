@@ -30,7 +30,7 @@ where the broker will run, with its AWS identity. It changes nothing, and exits 
 		Example: `  broker doctor --config broker.yaml`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			findings, err := app.Doctor(cmd.Context(), options, func(f app.Finding, done, total int) {
-				verdict := "ok"
+				verdict := "no failure"
 				if failed := diagnose.FirstFailure(f.Checks); failed != "" {
 					verdict = string(failed) + " failed"
 				}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +13,8 @@ import (
 	"github.com/tgbroker/tgbroker/internal/iam"
 	"github.com/tgbroker/tgbroker/internal/model"
 )
+
+var principalARN = regexp.MustCompile(`^arn:[a-z-]+:iam::[0-9]{12}:(root|(role|user)/\S+)$`)
 
 type policyKind string
 
@@ -34,6 +37,9 @@ as the grants allow. It does not call AWS.`,
 		Example: `  broker iam --config broker.yaml --broker-arn arn:aws:iam::111111111111:role/tgbroker-server
   broker iam --config broker.yaml --account 222222222222 --policy permissions > policy.json`,
 		RunE: func(*cobra.Command, []string) error {
+			if options.BrokerARN != "" && !principalARN.MatchString(options.BrokerARN) {
+				return usagef("--broker-arn %q is not an IAM role or user, such as arn:aws:iam::111111111111:role/tgbroker-server", options.BrokerARN)
+			}
 			policies, err := app.IAM(configPath, options)
 			switch {
 			case err != nil:

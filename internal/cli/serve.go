@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -26,6 +27,9 @@ gracefully, and a second one stops it at once.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, release := untilStopped(cmd.Context())
 			defer release()
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(50) // Most of a large broker's memory is long-lived, and Go's default would double it.
+			}
 			reload := make(chan os.Signal, 1)
 			signal.Notify(reload, syscall.SIGHUP)
 			defer signal.Stop(reload)

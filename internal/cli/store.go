@@ -12,7 +12,8 @@ import (
 )
 
 func newStore(out *printer) *cobra.Command {
-	parent := newParent(&cobra.Command{Use: "store", Short: "Back up the claims, or move them to another store"})
+	parent := newParent(&cobra.Command{Use: "store", Short: "Back up the claims, or move them to another store",
+		Example: "  broker store export --config broker.yaml claims.jsonl"})
 	parent.AddCommand(
 		newTransfer(out, "exported", &cobra.Command{
 			Use:     "export --config FILE [OUTPUT]",

@@ -124,3 +124,23 @@ func (e *Examiner) CheckAccount(ctx context.Context, lane model.Lane, uses Uses)
 	}
 	return append(checks, Permissions.Found(Pass, "the role may read groups and their health; %s", noWrites))
 }
+
+// CheckRoute checks what every account needs: the broker's identity, and its way to STS and to ELB in the region.
+func (e *Examiner) CheckRoute(ctx context.Context, region model.Region) []Check {
+	ctx, cancel := ForOneHop(ctx)
+	defer cancel()
+	lane := model.Lane{Account: model.AnyAccount, Region: region}
+	var elbErr error
+	var asking sync.WaitGroup
+	asking.Go(func() { elbErr = e.aws.Reach(ctx, lane) })
+	identity, err := e.credentials.Identify(ctx, lane)
+	asking.Wait()
+	switch {
+	case model.HasReason(err, model.BrokerCredentialsMissing):
+		return []Check{BrokerIdentity.Met(Fail, err), reachedELB(lane, elbErr)}
+	case err != nil:
+		return []Check{describeIdentity(identity), STSReachable.Met(Fail, err), reachedELB(lane, elbErr)}
+	default:
+		return []Check{describeIdentity(identity), STSReachable.Found(Pass, "STS answers"), reachedELB(lane, elbErr)}
+	}
+}

@@ -166,10 +166,10 @@ func (p *path) checkIngress(f flow, o opening) {
 		p.to.SecurityGroups, p.to.ID, p.Target.ID, p.to.lane.Account, describe(f), source))
 }
 
-// carriesClients deals with a balancer that has no security group and passes on
-// the clients' own addresses. It reports whether that settles the flow.
+// carriesClients deals with a balancer whose security group is not admitted, and
+// which passes on the clients' own addresses. It reports whether that settles the flow.
 func (p *path) carriesClients(f flow, o opening) bool {
-	if len(p.from.SecurityGroups) > 0 || !strings.HasPrefix(f.purpose, "traffic") || p.Protocol == "GENEVE" || strings.HasPrefix(string(p.Protocol), "HTTP") {
+	if !strings.HasPrefix(f.purpose, "traffic") || p.Protocol == "GENEVE" || strings.HasPrefix(string(p.Protocol), "HTTP") {
 		return false
 	}
 	preserves, err := readELB(p.ctx, p.Examiner, p.lane, func(ctx context.Context) (bool, error) { return p.aws.PreservesClientIP(ctx, p.ARN) })
@@ -177,7 +177,7 @@ func (p *path) carriesClients(f flow, o opening) bool {
 	case err != nil:
 		p.cannotSee(err)
 		return f.purpose == "traffic" && len(o.ranges) > 0
-	case !preserves:
+	case !preserves, len(o.ranges) == 0 && len(p.from.SecurityGroups) > 0 && p.from.VPC == p.to.VPC:
 		return false
 	case len(o.ranges) == 0:
 		p.suggest("The group preserves client addresses, so admit your clients' ranges on that port as well.")

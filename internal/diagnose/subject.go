@@ -68,7 +68,11 @@ func (e *Examiner) Examine(ctx context.Context, subject Subject) []Check {
 	checks = append(checks, x.checkZone(), x.checkRoom(), x.checkClaims())
 	checks = append(checks, x.checkLastError(checks))
 	path := x.checkPath()
-	return append(checks, x.checkHealth(FirstFailure(append(slices.Clone(checks), path))), path)
+	causes := append(slices.Clone(checks), path)
+	if x.View.Has(x.Target.Target) { // No failed write explains the health of a target that is there.
+		causes = slices.DeleteFunc(causes, func(c Check) bool { return c.Name == LastAWSError })
+	}
+	return append(checks, x.checkHealth(FirstFailure(causes)), path)
 }
 
 func (x *exam) inGroup() bool {
@@ -113,6 +117,10 @@ func (x *exam) findEndpoint() (endpoint, error) {
 	lane, vpc := x.lane, x.VPC
 	if cluster, named := x.clusterOf(); named {
 		lane, vpc = model.Lane{Account: cluster.Account, Region: cmp.Or(cluster.Region, x.lane.Region)}, ""
+		// The balancer sends to an address of its own subnets there, whoever else has the same one.
+		if x.inOwnSubnets() {
+			vpc = x.VPC
+		}
 	}
 	ctx, cancel := ForOneHop(x.ctx)
 	defer cancel()
@@ -139,15 +147,26 @@ func (x *exam) findEndpoint() (endpoint, error) {
 	return at, nil
 }
 
+func (x *exam) inOwnSubnets() bool {
+	addr, _ := x.Target.ID.Addr()
+	subnets, _ := x.subnets() // Unread, they rule nothing out.
+	return slices.ContainsFunc(subnets, func(s model.Subnet) bool {
+		return slices.ContainsFunc(s.Ranges, func(p netip.Prefix) bool { return p.Contains(addr) })
+	})
+}
+
 func (x *exam) ofFamily(p netip.Prefix) bool { return p.Addr().Is6() == (x.Family == model.IPv6) }
 
 // clusterOf finds the target's cluster by its holders, else by the caller, else by its address.
 func (x *exam) clusterOf() (model.Lane, bool) {
 	known := x.clusters.Load()
-	var issuers []string
 	for _, claim := range x.Records[x.Target.Target].Claims {
-		issuers = append(issuers, claim.Caller.Principal.Issuer())
+		if claim.Caller.Namespace != "" { // A pod's own cluster, whether or not that names an account.
+			lane, named := known.lanes[claim.Caller.Principal.Issuer()]
+			return lane, named
+		}
 	}
+	var issuers []string
 	addr, _ := x.Target.ID.Addr()
 	holds := func(issuer string) bool {
 		return slices.ContainsFunc(known.cidrs[issuer], func(p netip.Prefix) bool { return p.Contains(addr) })

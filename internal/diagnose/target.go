@@ -65,7 +65,7 @@ func (x *exam) checkLastError(earlier []Check) Check {
 	}
 	// An outage that the checks above did not meet is over.
 	c := LastAWSError.Met(Fail, last.Err)
-	if last.Err.Reason.Retryable() || FirstFailure(earlier) != "" {
+	if last.Err.Reason.Retryable() || FirstFailure(earlier) != "" || last.Kind == model.Add && x.View.Has(target) {
 		c.Status = Warn
 	}
 	c.Detail = fmt.Sprintf("the last attempt to %s, %v ago, failed: %s", last.Kind, time.Since(last.At).Round(time.Second), c.Detail)

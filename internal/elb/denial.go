@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,10 +32,14 @@ func (c call) denial(reply awscall.Reply) *model.Failure {
 	if len(c.targets) > 0 {
 		resource = c.group.String()
 	}
-	fix := cmp.Or(c.decoded.fix, denial.OutsideFix(),
+	outside := denial.OutsideFix()
+	if c.decoded.fix != "" && outside != "" && !strings.HasPrefix(denial.Policy, "identity") {
+		c.decoded.fix += ". " + outside
+	}
+	fix := cmp.Or(c.decoded.fix, outside,
 		fmt.Sprintf("Allow %s on %s in the permission policy of %s; `broker iam` prints one that does", action, resource, c.session.Identity()))
 	return &model.Failure{
-		Unexplained: len(c.targets) > 0 && c.decoded.fix == "",
+		Unexplained: len(c.targets) > 0 && c.decoded.fix == "" && !strings.Contains(denial.Policy, "endpoint"),
 		Err: model.Errorf(model.RolePermissionDenied, "%s denied %s on %s to %s in %s%s (%s)%s",
 			c.service.title(), action, resource, c.session.Identity(), c.lane, denial.Because(), reply.Detail(), c.decoded.words).Fixed("%s", fix),
 	}
@@ -108,10 +113,14 @@ func (a authorization) explain() decoding {
 			tags[key] = c.value()
 		}
 	}
-	var conditions []string
+	// The message has no operators. A tag that the resource lacks must be one that was required.
+	var conditions, lacking []string
 	for _, statement := range append(a.MatchedStatements.Items, a.Failures.Items...) {
 		for _, c := range statement.Conditions.Items {
 			conditions = append(conditions, fmt.Sprintf("%s (statement %s)", model.Quote(c.Key+"="+c.value()), model.Quote(statement.StatementID)))
+			if _, key, isTag := strings.Cut(c.Key, ":ResourceTag/"); isTag && !slices.Contains(strings.Split(c.value(), "|"), tags[key]) {
+				lacking = append(lacking, model.Quote(key+"="+c.value()))
+			}
 		}
 	}
 	verdict := "no statement allows it"
@@ -122,7 +131,10 @@ func (a authorization) explain() decoding {
 	if len(conditions) > 0 {
 		unmet := model.Clip(strings.Join(conditions, ", "), 1000)
 		d.words += "; the condition is " + unmet
-		d.fix = "Make the resource meet the condition " + unmet + ", usually by tagging it, or change that statement"
+		d.fix = "Change what that condition tests, or that statement"
+		if len(lacking) > 0 {
+			d.fix = "Tag the resource " + model.Clip(strings.Join(lacking, ", "), 1000) + ", or change that statement"
+		}
 	}
 	return d
 }

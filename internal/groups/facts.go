@@ -3,6 +3,7 @@ package groups
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tgbroker/tgbroker/internal/model"
@@ -119,6 +120,16 @@ func (d *Directory) Tags(ctx context.Context, group model.GroupRef) (model.Tags,
 // FreshTags is like Tags, but always asks AWS.
 func (d *Directory) FreshTags(ctx context.Context, group model.GroupRef) (model.Tags, error) {
 	return d.tagReads.get(ctx, group.Lane, group, d.timedOut(model.GroupRef{Lane: group.Lane}))
+}
+
+// AsIfTagged returns notFound, unless asking for the missing group's tags fails
+// as it would for one that exists. So a failure to read tags does not show which do.
+func (d *Directory) AsIfTagged(ctx context.Context, missing model.GroupRef, notFound error) error {
+	missing.ID = strings.Repeat("0", model.GroupIDLength)
+	if _, err := d.FreshTags(ctx, missing); err != nil && !model.IsGroupGone(err) {
+		return err
+	}
+	return notFound
 }
 
 // LastTags is like Tags, but takes any earlier read, however old.

@@ -57,7 +57,7 @@ func (d *Directory) withTags(ctx context.Context, group model.GroupRef, denial m
 	}
 	known := "its tags are: " + tags.String()
 	if err != nil {
-		known = "its tags could not be read, which takes elasticloadbalancing:DescribeTags"
+		known = "elasticloadbalancing:DescribeTags gave " + string(model.AsError(err).Reason) + ", so its tags are not known"
 	}
 	explained := *denial.Err
 	explained.Message = denial.Err.Cause()

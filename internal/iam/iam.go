@@ -88,12 +88,17 @@ func Generate(setup Setup, options Options) (policies Policies) {
 		assume.Action = append(assume.Action, "sts:TagSession")
 	}
 	var own []Statement
-	for _, mapping := range setup.Accounts {
-		if mapping.UseBrokerIdentity {
-			mapping.Partition = "*" // It is the broker's own, which the configuration does not name.
-			own = append(own, setup.permissions(mapping)...)
-		} else {
-			assume.Resource = append(assume.Resource, roleIn(mapping, mapping.ID).RoleARN)
+	for _, mapping := range setup.roles() {
+		if !mapping.UseBrokerIdentity {
+			if mapping.ID != model.AnyAccount || len(setup.permissions(mapping)) > 0 {
+				assume.Resource = append(assume.Resource, roleIn(mapping, mapping.ID).RoleARN)
+			}
+			continue
+		}
+		mapping.Partition = "*" // It is the broker's own, which the configuration does not name.
+		for _, statement := range setup.permissions(mapping) {
+			statement.Sid += "In" + string(mapping.ID)
+			own = append(own, statement)
 		}
 	}
 	if len(assume.Resource) > 0 {

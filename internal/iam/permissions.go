@@ -2,6 +2,7 @@ package iam
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -40,6 +41,9 @@ func (s Setup) permissions(mapping model.AccountMapping) (statements []Statement
 		}
 		if len(grant.TargetGroupTags) > 0 {
 			reads = append(reads, elb+"DescribeTags")
+		}
+		if usesNamespace(grant) && len(namespacesOf(grant)) == 0 {
+			continue
 		}
 		if slices.Contains(grant.Actions, policy.Register) || slices.Contains(grant.Actions, policy.Evict) {
 			reads, statements = append(reads, writeReads...), withWrites(statements, resources, conditionOf(grant))
@@ -115,10 +119,17 @@ func namespacesOf(grant policy.Grant) (namespaces []string) {
 	for _, caller := range grant.Callers {
 		_, account, isServiceAccount := strings.Cut(string(caller), ":"+authn.ServiceAccountPrefix)
 		namespace, _, _ := strings.Cut(account, ":")
+		if issuer := model.Principal(caller).Issuer(); issuer == authn.TokenIssuer || issuer == authn.CertificateIssuer {
+			continue // They have no namespace, so the tag never matches for them.
+		}
 		if !isServiceAccount || namespace == "*" {
 			return []string{"*"}
 		}
 		namespaces = append(namespaces, namespace)
 	}
 	return distinct(namespaces)
+}
+
+func usesNamespace(grant policy.Grant) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(grant.TargetGroupTags)), func(value string) bool { return strings.Contains(value, policy.NamespacePlaceholder) })
 }

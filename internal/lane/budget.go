@@ -75,6 +75,11 @@ func (b *budget) untilNearlyFull(now time.Time) time.Duration {
 	return until(b.writes, float64(b.writes.Burst()-1), now)
 }
 
+// timeFor returns how long that many writes take to refill.
+func (b *budget) timeFor(writes int) time.Duration {
+	return time.Duration(float64(writes) / float64(b.writes.Limit()) * float64(time.Second))
+}
+
 func (b *budget) spendWrite(split bool, now time.Time) {
 	b.writes.ReserveN(now, 1)
 	b.calls.ReserveN(now, 1)

@@ -15,7 +15,9 @@ const (
 	minQuiet      = 50 * time.Millisecond
 	maxQuiet      = 250 * time.Millisecond
 	quietPerGroup = 10 * time.Millisecond
-	maxHold       = 2 * time.Second
+	// Holding wastes no refill, so a write may be held for half as long as its
+	// queue would take anyway, within these bounds.
+	minHold, maxHold = 2 * time.Second, 10 * time.Second
 
 	forever = time.Hour
 )
@@ -187,7 +189,8 @@ func (w *writeQueue) untilDue(ln *line, b *budget, now time.Time) time.Duration 
 		return wait
 	}
 	quiet := min(max(time.Duration(len(w.groups))*quietPerGroup, minQuiet), maxQuiet)
-	hold := min(w.lastArrival[ln.kind].Add(quiet).Sub(now), ln.parts[0][0].queued.Add(maxHold).Sub(now), b.untilNearlyFull(now))
+	longest := min(max(b.timeFor(len(w.groups))/2, minHold), maxHold)
+	hold := min(w.lastArrival[ln.kind].Add(quiet).Sub(now), ln.parts[0][0].queued.Add(longest).Sub(now), b.untilNearlyFull(now))
 	return max(wait, hold)
 }
 

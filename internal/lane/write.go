@@ -69,11 +69,12 @@ func (ls *Lanes) Admit(key model.Lane, caller model.Holder, n int) error {
 		own = s.writes
 	}
 	if (l.writes.depth == 0 || l.writes.depth+n <= settings.QueuedWrites) && (own == 0 || own+n <= settings.QueuedWrites/2) {
+		l.writes.lastArrival[model.Add] = time.Now() // Or a slow commit would look like a quiet spell.
 		return nil
 	}
 	err := model.Errorf(model.RateLimited, "the broker has %d writes queued for %s, and %d unfinished are yours; limits.queuedWrites is %d, "+
 		"of which one caller may have half. Nothing was done; retry later", l.writes.depth, key, own, settings.QueuedWrites)
-	err.RetryAfter = time.Second + time.Duration(float64(len(l.writes.groups))/float64(l.budget.writes.Limit())*float64(time.Second))
+	err.RetryAfter = time.Second + l.budget.timeFor(len(l.writes.groups))
 	return err
 }
 

@@ -45,21 +45,19 @@ func ParseRegion(s string) (Region, error) {
 	return Region(s), nil
 }
 
-var partitionsByRegionPrefix = map[string]Partition{
-	"cn-":      "aws-cn",
-	"us-gov-":  "aws-us-gov",
-	"eusc-":    "aws-eusc",
-	"us-iso-":  "aws-iso",
-	"us-isob-": "aws-iso-b",
-	"eu-isoe-": "aws-iso-e",
-	"us-isof-": "aws-iso-f",
+var otherPartitions = []struct {
+	regionPrefix string
+	name         Partition
+}{
+	{"cn-", "aws-cn"}, {"us-gov-", "aws-us-gov"}, {"eusc-", "aws-eusc"},
+	{"us-iso-", "aws-iso"}, {"us-isob-", "aws-iso-b"}, {"eu-isoe-", "aws-iso-e"}, {"us-isof-", "aws-iso-f"},
 }
 
 // Partition returns the partition that the region belongs to.
 func (r Region) Partition() Partition {
-	for prefix, partition := range partitionsByRegionPrefix {
-		if strings.HasPrefix(string(r), prefix) {
-			return partition
+	for _, other := range otherPartitions {
+		if strings.HasPrefix(string(r), other.regionPrefix) {
+			return other.name
 		}
 	}
 	return "aws"
@@ -67,8 +65,8 @@ func (r Region) Partition() Partition {
 
 // Known reports whether AWS has such a partition.
 func (p Partition) Known() bool {
-	for _, partition := range partitionsByRegionPrefix {
-		if p == partition {
+	for _, other := range otherPartitions {
+		if p == other.name {
 			return true
 		}
 	}

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tgbroker/tgbroker/internal/model"
 )
@@ -34,9 +35,9 @@ func (p *Policy) Nearest(caller model.Caller, action Action, group model.GroupRe
 			fails(weight, "callers does not match %s", model.Clip(string(caller.Principal), 300))
 		}
 		if !slices.Contains(g.Actions, action) {
-			fails(1, "actions lacks %q", action)
+			fails(map[bool]int{true: 1, false: 4}[action == Diagnose], "actions lacks %q", action) // For a write, a grant that has it is nearer.
 		}
-		if !slices.ContainsFunc(g.TargetGroups, func(p Pattern) bool { return p.matchesGroup(group) }) {
+		if !slices.ContainsFunc(g.TargetGroups, func(p Pattern) bool { return p.Match(arnOf(group)) || !withTags && p.couldMatch(arnOf(group)) }) {
 			fails(3, "targetGroups does not match %s", group)
 		}
 		if named && withTags && len(g.TargetGroupTags) > 0 {
@@ -60,4 +61,15 @@ func (s Scope) Grants() (names []GrantName) {
 		names = append(names, g.Name)
 	}
 	return names
+}
+
+// LongestLease returns the longest ttl that the scope allows, or zero if it allows claims without one.
+func (s Scope) LongestLease() (longest time.Duration) {
+	for _, g := range s.grants {
+		if g.MaxTTL == 0 {
+			return 0
+		}
+		longest = max(longest, g.MaxTTL)
+	}
+	return longest
 }

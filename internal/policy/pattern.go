@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -47,20 +48,13 @@ const unknownDigit = 0
 
 var unknownID = strings.Repeat(string(rune(unknownDigit)), model.GroupIDLength)
 
-// matchesGroup reports whether the pattern matches the group whatever its id turns out to be.
-func (p Pattern) matchesGroup(ref model.GroupRef) bool {
-	if ref.ByName() {
-		return p.Match(ref.ARNPrefix() + unknownID)
-	}
-	return p.Match(ref.String())
-}
+// arnOf returns the text to match. Of a group by name, a pattern matches it if
+// it matches whatever the id turns out to be.
+func arnOf(ref model.GroupRef) string { return ref.ARNPrefix() + cmp.Or(ref.ID, unknownID) }
 
-// couldMatchGroup reports whether the pattern matches the group under some id.
-func (p Pattern) couldMatchGroup(ref model.GroupRef) bool {
-	if !ref.ByName() {
-		return p.Match(ref.String())
-	}
-	return p.match(ref.ARNPrefix()+unknownID, func(want, have byte) bool {
+// couldMatch reports whether the pattern matches what arnOf gave, under some id.
+func (p Pattern) couldMatch(arn string) bool {
+	return p.match(arn, func(want, have byte) bool {
 		return want == have || have == unknownDigit && strings.IndexByte("0123456789abcdef", want) >= 0
 	})
 }

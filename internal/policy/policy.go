@@ -39,9 +39,10 @@ type Scope struct {
 	caller      model.Caller
 	issuerCIDRs []netip.Prefix
 	action      Action
-	// subject is the group as the caller named it, so that a refusal tells nothing new.
-	subject string
-	grants  []*Grant
+	// asked is the group as the caller named it, so that a refusal tells nothing new.
+	// It has no name for any group of its lane, and is zero for any at all.
+	asked  model.GroupRef
+	grants []*Grant
 	// named is false if the caller has no grant for this action anywhere.
 	named bool
 	// ttl is that of the claims to be registered. Zero means for good.
@@ -62,25 +63,26 @@ func (s Scope) objection(g *Grant, target model.Target) string {
 	return objection
 }
 
-func (p *Policy) scope(caller model.Caller, action Action, subject string) Scope {
+func (p *Policy) scope(caller model.Caller, action Action, asked model.GroupRef) Scope {
 	grants := slices.DeleteFunc(p.GrantsOf(caller.Principal), func(g *Grant) bool { return !slices.Contains(g.Actions, action) })
 	return Scope{
 		caller: caller, issuerCIDRs: p.IssuerCIDRs[caller.Principal.Issuer()],
-		action: action, subject: subject, grants: grants, named: len(grants) > 0,
+		action: action, asked: asked, grants: grants, named: len(grants) > 0,
 	}
 }
 
 // Consider returns the grants that could allow the action on the group. Passing
 // this scope's Check is leave to look the group up, and no more.
 func (p *Policy) Consider(caller model.Caller, action Action, group model.GroupRef) Scope {
-	return p.scope(caller, action, "target group "+group.String()).keep(func(g *Grant) bool {
-		return slices.ContainsFunc(g.TargetGroups, func(p Pattern) bool { return p.couldMatchGroup(group) })
+	arn := arnOf(group)
+	return p.scope(caller, action, group).keep(func(g *Grant) bool {
+		return slices.ContainsFunc(g.TargetGroups, func(p Pattern) bool { return p.couldMatch(arn) })
 	})
 }
 
 // ConsiderLane is like Consider, for any group of the lane.
 func (p *Policy) ConsiderLane(caller model.Caller, action Action, lane model.Lane) Scope {
-	return p.scope(caller, action, "any target group of "+lane.String()).keep(func(g *Grant) bool {
+	return p.scope(caller, action, model.GroupRef{Lane: lane}).keep(func(g *Grant) bool {
 		return slices.ContainsFunc(g.TargetGroups, func(p Pattern) bool { return p.couldMatchLane(lane) })
 	})
 }
@@ -94,20 +96,25 @@ func (s Scope) On(group model.GroupRef, tags model.Tags) Scope {
 // NeedsTags reports whether the group's tags could change the answer of On and
 // Check for these targets.
 func (s Scope) NeedsTags(group model.GroupRef, targets []model.Target) bool {
-	if s.On(group, nil).Allows(targets...) {
-		return false
-	}
-	return slices.ContainsFunc(s.matching(group).grants, func(g *Grant) bool { return len(g.TargetGroupTags) > 0 })
+	tagged := func(g *Grant) bool { return len(g.TargetGroupTags) > 0 }
+	return slices.ContainsFunc(s.grants, tagged) && !s.On(group, nil).Allows(targets...) && slices.ContainsFunc(s.matching(group).grants, tagged)
 }
 
 func (s Scope) matching(group model.GroupRef) Scope {
+	if group == s.asked && !group.ByName() {
+		return s // Consider has matched this very ARN.
+	}
+	arn := arnOf(group)
 	return s.keep(func(g *Grant) bool {
-		return slices.ContainsFunc(g.TargetGroups, func(p Pattern) bool { return p.matchesGroup(group) })
+		return slices.ContainsFunc(g.TargetGroups, func(p Pattern) bool { return p.Match(arn) })
 	})
 }
 
 func (s Scope) keep(wanted func(*Grant) bool) Scope {
-	s.grants = slices.DeleteFunc(slices.Clone(s.grants), func(g *Grant) bool { return !wanted(g) })
+	unwanted := func(g *Grant) bool { return !wanted(g) }
+	if slices.ContainsFunc(s.grants, unwanted) {
+		s.grants = slices.DeleteFunc(slices.Clone(s.grants), unwanted)
+	}
 	return s
 }
 
@@ -139,7 +146,13 @@ func (s Scope) Check(targets []model.Target) ([]GrantName, error) {
 }
 
 func (s Scope) deny(object, why string) error {
-	return model.Errorf(model.PolicyDenied, "%s may not %s%s %s: %s", model.Clip(string(s.caller.Principal), 300), s.action, object, s.subject, why).
+	subject := "target group " + s.asked.String()
+	if s.asked.Account == "" {
+		subject = "any target group"
+	} else if s.asked.Name == "" {
+		subject = "any target group of " + s.asked.Lane.String()
+	}
+	return model.Errorf(model.PolicyDenied, "%s may not %s%s %s: %s", model.Clip(string(s.caller.Principal), 300), s.action, object, subject, why).
 		Fixed("`broker whoami` shows its grants, and `broker diagnose` the nearest; the broker's operators can add one")
 }
 
@@ -152,5 +165,5 @@ func (s Scope) Allows(targets ...model.Target) bool {
 
 // ConsiderAll is like Consider, for any group at all.
 func (p *Policy) ConsiderAll(caller model.Caller, action Action) Scope {
-	return p.scope(caller, action, "any target group")
+	return p.scope(caller, action, model.GroupRef{})
 }

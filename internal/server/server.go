@@ -89,7 +89,8 @@ func New(deps Deps, limits Limits) *Server {
 		grpc.WriteBufferSize(connectionBuffer),
 	}
 	if deps.Certificate != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(&tls.Config{
+		// TLS has a read buffer of its own.
+		options = append(options, grpc.ReadBufferSize(0), grpc.Creds(credentials.NewTLS(&tls.Config{
 			MinVersion:     tls.VersionTLS12,
 			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return deps.Certificate(), nil },
 			// The chain is verified for each call, where a refusal can say why.

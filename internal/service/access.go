@@ -107,7 +107,9 @@ func (a *Access) lookUp(ctx context.Context, ref model.GroupRef, afresh bool, ne
 	}
 	group, err = twiceIfStale(ref, func() (model.Group, bool, error) {
 		group, err := find(ctx, ref)
-		if err != nil || !needsTags(group) {
+		if model.IsGroupGone(err) && needsTags(model.Group{ARN: ref}) {
+			return group, false, a.directory.AsIfTagged(ctx, ref, err)
+		} else if err != nil || !needsTags(group) {
 			return group, false, err
 		}
 		tags, err = a.directory.Tags(ctx, group.ARN)

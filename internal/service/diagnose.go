@@ -36,13 +36,14 @@ func (d Diagnosis) targets() []model.Target {
 type failedCall struct {
 	id     model.RequestID
 	action audit.Action
+	group  string
 	reason model.Reason
 	at     time.Time
 }
 
 // NoteFailure lets the caller's next Diagnose say that this call was seen.
 func (s *Service) NoteFailure(call Call, reason model.Reason) {
-	s.lastFailures.Add(call.Caller.Principal, failedCall{call.Audit.RequestID, call.Audit.Action, reason, time.Now()})
+	s.lastFailures.Add(call.Caller.Principal, failedCall{call.Audit.RequestID, call.Audit.Action, call.Audit.TargetGroup, reason, time.Now()})
 }
 
 // Diagnose checks each hop in order. A caller whose grants do not cover the
@@ -61,10 +62,12 @@ func (s *Service) Diagnose(ctx context.Context, call Call, d Diagnosis) []diagno
 	hops, facts, err := s.examiner.Approach(ctx, d.Group)
 	register := p.Consider(call.Caller, policy.Register, d.Group).Lasting(model.MinTTL)
 	var tags model.Tags
-	if err == nil && (scope.NeedsTags(facts.ARN, nil) || register.NeedsTags(facts.ARN, withPorts(facts.Group, d.targets()))) {
-		hop, cancel := diagnose.ForOneHop(ctx)
+	hop, cancel := diagnose.ForOneHop(ctx)
+	defer cancel()
+	if model.IsGroupGone(err) && scope.NeedsTags(d.Group, nil) {
+		err = s.directory.AsIfTagged(hop, d.Group, err)
+	} else if err == nil && (scope.NeedsTags(facts.ARN, nil) || register.NeedsTags(facts.ARN, withPorts(facts.Group, d.targets()))) {
 		tags, err = s.directory.FreshTags(hop, facts.ARN)
-		cancel()
 	}
 	covered := scope.On(cmp.Or(facts.ARN, d.Group), tags)
 	switch {
@@ -83,10 +86,10 @@ func (s *Service) Diagnose(ctx context.Context, call Call, d Diagnosis) []diagno
 		d.Target = &model.TargetSpec{Target: facts.Resolve(d.Target.Target), Placement: d.Target.Placement}
 		subject.Target, subject.Covered = d.Target, covered.Allows(d.Target.Target) || register.Allows(d.Target.Target)
 	}
-	hop, cancel := diagnose.ForOneHop(ctx)
+	hop, cancel = diagnose.ForOneHop(ctx)
 	defer cancel()
 	subject.View, subject.ViewErr = s.directory.Health(hop, facts.ARN, 0)
-	return append(append(append(checks, grantSoFar(covered, register, d)), hops...), s.examiner.Examine(ctx, subject)...)
+	return append(append(append(checks, s.withRefusedRegister(grantSoFar(covered, register, d), call, d, p, register)), hops...), s.examiner.Examine(ctx, subject)...)
 }
 
 func (s *Service) identify(call Call) diagnose.Check {
@@ -127,6 +130,26 @@ func grantSoFar(covered, register policy.Scope, d Diagnosis) diagnose.Check {
 		return diagnose.Grant.Met(diagnose.Fail, err).Fixed("Register a target within the grant, or have the broker's operators widen that clause")
 	}
 	return diagnose.Grant.Found(diagnose.Pass, "%s, and %q register in it", allowed, append(names, register.Grants()...)[0])
+}
+
+// withRefusedRegister fails the grant check of a caller who has just tried to
+// register in the group and still has no grant for that. Others only diagnose.
+func (s *Service) withRefusedRegister(c diagnose.Check, call Call, d Diagnosis, p *policy.Policy, register policy.Scope) diagnose.Check {
+	if register.Allows() {
+		if longest := register.LongestLease(); longest != 0 && c.Status == diagnose.Pass {
+			c.Detail += fmt.Sprintf(", but only with a ttl of at most %v (maxTTL)", longest)
+		}
+		return c
+	}
+	if miss := p.Nearest(call.Caller, policy.Register, d.Group, d.targets(), true); miss.Grant != "" {
+		c.Detail += fmt.Sprintf(". The nearest for that is %q: %s", miss.Grant, strings.Join(miss.Clauses, "; "))
+	}
+	last, _ := s.lastFailures.Peek(call.Caller.Principal)
+	if tried, _ := model.ParseGroupRef(last.group); last.action == audit.Register && last.reason == model.PolicyDenied && tried.WithoutID() == d.Group.WithoutID() {
+		c.Status = diagnose.Fail
+		return c.Because(string(model.PolicyDenied)).Fixed("Have the broker's operators change those clauses, or add a grant")
+	}
+	return c
 }
 
 func unreadGroup(hops []diagnose.Check, err error) diagnose.Check {

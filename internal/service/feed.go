@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -23,7 +24,8 @@ const (
 // feeds has one feed for each group that is watched.
 type feeds struct {
 	directory *groups.Directory
-	statuses  func(ctx context.Context, group model.GroupRef) (map[model.Target]TargetStatus, time.Time)
+	// statuses describes these targets, or all for nil.
+	statuses func(ctx context.Context, group model.GroupRef, only []model.Target) (map[model.Target]TargetStatus, time.Time)
 
 	mu      sync.Mutex
 	byGroup map[model.GroupRef]*feed
@@ -34,9 +36,9 @@ type feeds struct {
 type feed struct {
 	*feeds
 	group model.GroupRef
-	// watchers is guarded by feeds.mu.
-	watchers int
-	stop     func()
+	// wanted counts the watchers of each target, with the zero target for all. feeds.mu guards it.
+	wanted map[model.Target]int
+	stop   func()
 	// hurry wakes the poll when a target has begun to change state.
 	hurry chan struct{}
 	// catchUp asks for a frame with every change so far.
@@ -52,7 +54,7 @@ type frame struct {
 	readAt  time.Time
 	// err ends the feed.
 	err error
-	// changing means that some target is on its way to another state.
+	// changing means that some watched target is on its way to another state.
 	changing bool
 	// superseded is closed when there is a later frame.
 	superseded chan struct{}
@@ -64,8 +66,9 @@ type revision struct {
 	number uint64
 }
 
-// join returns the group's feed, and its current frame. The caller must call leave.
-func (fs *feeds) join(ctx context.Context, group model.GroupRef) (f *feed, first *frame, err error) {
+// join returns the group's feed, and its current frame, which has at least these
+// targets, or all if there are none. The caller must leave with the same.
+func (fs *feeds) join(ctx context.Context, group model.GroupRef, targets []model.Target) (f *feed, first *frame, err error) {
 	if fs.running(group) == nil || fs.directory.LastView(group).ReadAt.IsZero() {
 		if _, err := fs.directory.Health(ctx, group, listFreshness); err != nil {
 			return nil, nil, err
@@ -75,7 +78,9 @@ func (fs *feeds) join(ctx context.Context, group model.GroupRef) (f *feed, first
 	if f = fs.byGroup[group]; f == nil || f.frame().err != nil {
 		f = fs.start(group)
 	}
-	f.watchers++
+	if f.want(targets, 1) {
+		fs.directory.Changed(group)
+	}
 	fs.mu.Unlock()
 	reply := make(chan *frame, 1)
 	f.catchUp <- reply
@@ -95,7 +100,7 @@ func (fs *feeds) running(group model.GroupRef) *feed {
 func (fs *feeds) start(group model.GroupRef) *feed {
 	ctx, cancel := context.WithCancel(context.Background())
 	changes, unfollow := fs.directory.Follow(group)
-	f := &feed{feeds: fs, group: group, hurry: make(chan struct{}, 1), catchUp: make(chan chan *frame), latest: &frame{superseded: make(chan struct{})}}
+	f := &feed{feeds: fs, group: group, wanted: map[model.Target]int{}, hurry: make(chan struct{}, 1), catchUp: make(chan chan *frame), latest: &frame{superseded: make(chan struct{})}}
 	failed := make(chan error, 1)
 	var work sync.WaitGroup
 	work.Go(func() { failed <- f.poll(ctx) })
@@ -109,10 +114,34 @@ func (fs *feeds) start(group model.GroupRef) *feed {
 	return f
 }
 
-func (f *feed) leave() {
+// want reports whether the feed's frames must now have more in them. feeds.mu is held.
+func (f *feed) want(targets []model.Target, change int) (more bool) {
+	if len(targets) == 0 {
+		targets = []model.Target{{}}
+	}
+	for _, target := range targets {
+		more = more || f.wanted[target] == 0
+		if f.wanted[target] += change; f.wanted[target] == 0 {
+			delete(f.wanted, target)
+		}
+	}
+	return more
+}
+
+// only returns the targets that someone watches, or nil for all.
+func (f *feed) only() []model.Target {
 	f.mu.Lock()
-	f.watchers--
-	last := f.watchers == 0
+	defer f.mu.Unlock()
+	if f.wanted[model.Target{}] > 0 {
+		return nil
+	}
+	return slices.Collect(maps.Keys(f.wanted))
+}
+
+func (f *feed) leave(targets []model.Target) {
+	f.mu.Lock()
+	f.want(targets, -1)
+	last := len(f.wanted) == 0
 	if last && f.byGroup[f.group] == f {
 		delete(f.byGroup, f.group)
 	}
@@ -201,7 +230,7 @@ func (f *feed) publish(ctx context.Context, changes <-chan struct{}, failed <-ch
 }
 
 func (f *feed) nextFrame(ctx context.Context, number uint64, failure error) *frame {
-	statuses, readAt := f.statuses(ctx, f.group)
+	statuses, readAt := f.statuses(ctx, f.group, f.only())
 	if f.directory.Deleted(f.group) {
 		failure = model.GroupNotFound(f.group)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tgbroker/tgbroker/internal/groups"
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/policy"
 )
@@ -56,17 +57,17 @@ func (s *Service) Watch(ctx context.Context, call Call, req Watch) error {
 		if err := s.admitWatcher(opening, w); err != nil {
 			return nil, false, err
 		}
-		f, first, err = s.feeds.join(opening, w.group.ARN)
+		w.Targets = withPorts(w.group, req.Targets)
+		slices.SortFunc(w.Targets, model.Target.Compare)
+		w.Targets = slices.Compact(w.Targets)
+		f, first, err = s.feeds.join(opening, w.group.ARN, w.Targets)
 		return first, model.IsGroupGone(err), err
 	})
 	cancel()
 	if err != nil {
 		return err
 	}
-	defer f.leave()
-	w.Targets = withPorts(w.group, w.Targets)
-	slices.SortFunc(w.Targets, model.Target.Compare)
-	w.Targets = slices.Compact(w.Targets)
+	defer f.leave(w.Targets)
 
 	recheck := time.NewTicker(recheckInterval)
 	defer recheck.Stop()
@@ -185,10 +186,19 @@ func (w *watcher) update(next *frame) (Update, error) {
 }
 
 // watchedStatuses returns the group as the broker knows it now, and when AWS was last read.
-func (s *Service) watchedStatuses(ctx context.Context, group model.GroupRef) (map[model.Target]TargetStatus, time.Time) {
+func (s *Service) watchedStatuses(ctx context.Context, group model.GroupRef, only []model.Target) (map[model.Target]TargetStatus, time.Time) {
 	// Claims first: by the time a released claim is gone, its target shows as draining.
-	records := s.claims.Records(group)
-	view, covers := s.directory.LastView(group), s.access.quietCoverage(ctx, group)
+	var view groups.View
+	records := make(map[model.Target]model.Record, len(only))
+	if only == nil {
+		records, view = s.claims.Records(group), s.directory.LastView(group)
+	} else {
+		for _, target := range only {
+			records[target] = s.claims.Record(group, target)
+		}
+		view = s.directory.LastViewOf(group, only)
+	}
+	covers := s.access.quietCoverage(ctx, group)
 	statuses := make(map[model.Target]TargetStatus, len(view.Targets))
 	for _, target := range presentOrClaimed(view, records) {
 		statuses[target] = statusOf(group, target, view, records[target], covers)

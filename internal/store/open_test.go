@@ -203,10 +203,3 @@ func TestBackupOfARunningStoreOpens(t *testing.T) {
 	must(t, s.Save(inShop(heldRecord(2))))
 	wantLoaded(t, open(t, backup), inShop(heldRecord(1)))
 }
-
-// testdata/v1.sqlite has the first schema. Never regenerate it.
-func TestTheFirstSchemaIsMigrated(t *testing.T) {
-	path := newPath(t)
-	must(t, os.WriteFile(path, readFile(t, "testdata/v1.sqlite"), fileMode))
-	wantLoaded(t, open(t, path), everyField()...)
-}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -10,7 +9,6 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/tgbroker/tgbroker/internal/model"
 )
@@ -41,43 +39,6 @@ func inShop(records ...model.Record) model.GroupRecords {
 }
 
 // everyField is also the content of testdata/v1.sqlite.
-func everyField() []model.GroupRecords {
-	const awkward = "it's \"quoted\"; -- \x00 é 🙂\n"
-	lambda := model.Group{ARN: model.GroupRef{Lane: shop.ARN.Lane, Name: "fn", ID: "fedcba9876543210"}, Type: model.TypeLambda}
-	return []model.GroupRecords{
-		{Group: lambda, Records: []model.Record{
-			{Target: model.Target{ID: "arn:aws:lambda:us-east-1:222222222222:function:f:7"}, Writing: true},
-		}},
-		inShop(heldRecord(9), model.Record{
-			Target: model.Target{ID: "10.0.0.10", Port: 65535},
-			Claims: []model.Claim{
-				{
-					Caller: model.Caller{
-						Principal: "zed:system:serviceaccount:shop:web", Pod: model.Pod{Name: "web-1", UID: "uid-1"},
-						Namespace: "shop", Source: netip.MustParseAddr("fe80::1%eth0"),
-					},
-					Instance: "007", State: model.ClaimPending, Note: awkward,
-					Created:  time.Date(2026, 3, 4, 5, 6, 7, 123456789, time.UTC),
-					Eviction: model.Eviction{By: "token:oncall", Note: "1e3"},
-				},
-				{Caller: model.Caller{Principal: "token:ci"}, State: model.ClaimReleasing, Created: time.Unix(0, 0).UTC()},
-			},
-			Asked:      model.Placement{Zone: "us-east-1a", QUICServerID: "0x0000000000000001"},
-			Accepted:   model.Placement{Zone: model.AllZones, QUICServerID: "0x0000000000000002"},
-			Placed:     true,
-			DoubtUntil: time.Date(2500, 1, 1, 0, 0, 0, 1, time.UTC),
-		}),
-	}
-}
-
-// withLeases is everyField, with what the second schema added.
-func withLeases() []model.GroupRecords {
-	all := everyField()
-	claim := &all[1].Records[1].Claims[0]
-	claim.State, claim.TTL = model.ClaimLeft, 90*time.Second
-	return all
-}
-
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -114,38 +75,6 @@ func wantUnavailable(t *testing.T, err error, phrases ...string) {
 			t.Errorf("%q lacks %q", err, phrase)
 		}
 	}
-}
-
-func TestEveryFieldSurvivesARestart(t *testing.T) {
-	path := newPath(t)
-	s := open(t, path)
-	for _, group := range withLeases() {
-		must(t, s.Save(group))
-	}
-	must(t, s.Close())
-	wantLoaded(t, open(t, path), withLeases()...)
-}
-
-func TestSaveReplacesOnlyTheGivenRecords(t *testing.T) {
-	s := open(t, newPath(t))
-	shared := heldRecord(1)
-	shared.Claims = append(shared.Claims, model.Claim{Instance: "second", State: model.ClaimHeld})
-	must(t, s.Save(inShop(shared, heldRecord(2), heldRecord(3))))
-
-	shared.Claims, shared.Writing = shared.Claims[1:], true
-	must(t, s.Save(inShop(shared, model.Record{Target: heldRecord(2).Target})))
-	wantLoaded(t, s, inShop(shared, heldRecord(3)))
-
-	must(t, s.Save(inShop(model.Record{Target: shared.Target}, model.Record{Target: heldRecord(3).Target})))
-	wantLoaded(t, s)
-}
-
-func TestSaveRefusesWhatLoadCouldNotRead(t *testing.T) {
-	s := open(t, newPath(t))
-	bad := heldRecord(2)
-	bad.Claims[0].State = "lost"
-	wantUnavailable(t, s.Save(inShop(heldRecord(1), bad)), `"lost" is not a claim state`)
-	wantLoaded(t, s)
 }
 
 func TestSaveWorksAgainAfterAFullDisk(t *testing.T) {

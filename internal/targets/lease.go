@@ -1,6 +1,7 @@
 package targets
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -50,9 +51,28 @@ func (g *group) stamped(e *entry, now time.Time) *entry {
 	copied := *e
 	copied.Claims = slices.Clone(e.Claims)
 	for i, claim := range copied.Claims {
-		copied.Claims[i].Lease = g.clock.lease(claim, g.renewed[claim.Holder()][e.Target], now)
+		copied.Claims[i].Lease = g.clock.lease(claim, g.renewalOf(claim.Holder(), e.Target).at, now)
 	}
 	return &copied
+}
+
+// renewal is one of a holder's claims. Nearly every holder has one or two, so they are kept in a slice.
+type renewal struct {
+	target model.Target
+	at     time.Time
+}
+
+// renewalOf returns nil if there is no such claim. g.mu is held.
+func (g *group) renewalOf(holder model.Holder, target model.Target) *renewal {
+	own := g.renewed[holder]
+	if i, found := slices.BinarySearchFunc(own, target, byTarget); found {
+		return &own[i]
+	}
+	return nil
+}
+
+func byTarget(r renewal, target model.Target) int {
+	return cmp.Or(cmp.Compare(r.target.ID, target.ID), cmp.Compare(r.target.Port, target.Port))
 }
 
 // index keeps g.renewed in step with a target's claims. g.mu is held.
@@ -60,16 +80,15 @@ func (g *group) index(target model.Target, before, after []model.Claim) {
 	kept := make(map[model.Holder]bool, len(after))
 	for _, claim := range after {
 		holder := claim.Holder()
-		if kept[holder] = true; g.renewed[holder] == nil {
-			g.renewed[holder] = map[model.Target]time.Time{}
-		}
-		if _, known := g.renewed[holder][target]; !known {
-			g.renewed[holder][target] = time.Time{}
+		kept[holder] = true
+		if i, found := slices.BinarySearchFunc(g.renewed[holder], target, byTarget); !found {
+			g.renewed[holder] = slices.Insert(g.renewed[holder], i, renewal{target: target})
 		}
 	}
 	for _, claim := range before {
-		if holder := claim.Holder(); !kept[holder] {
-			if delete(g.renewed[holder], target); len(g.renewed[holder]) == 0 {
+		holder := claim.Holder()
+		if i, found := slices.BinarySearchFunc(g.renewed[holder], target, byTarget); found && !kept[holder] {
+			if g.renewed[holder] = slices.Delete(g.renewed[holder], i, i+1); len(g.renewed[holder]) == 0 {
 				delete(g.renewed, holder)
 			}
 		}
@@ -88,7 +107,7 @@ func (g *group) renew(d *draft) (lapsesSooner bool) {
 	now := time.Now()
 	for _, holder := range d.heardFrom {
 		if claim := d.claimOf(holder); claim != nil {
-			g.renewed[holder][d.Target] = now
+			g.renewalOf(holder, d.Target).at = now
 			if i := slices.IndexFunc(d.before.Claims, func(c model.Claim) bool { return c.Holder() == holder }); i >= 0 {
 				g.noteReturn(d.before.Claims[i], now)
 			}
@@ -124,10 +143,10 @@ func (m *Manager) Own(arn model.GroupRef, holder model.Holder) (own []model.Reco
 	for _, g := range m.matching(arn) {
 		g.mu.Lock()
 		now := time.Now()
-		for target, renewed := range g.renewed[holder] {
-			record := g.entries[target].Record
+		for _, r := range g.renewed[holder] {
+			record := g.entries[r.target].Record
 			claim := record.Claims[slices.IndexFunc(record.Claims, func(c model.Claim) bool { return c.Holder() == holder })]
-			if claim.Lease = g.clock.lease(claim, renewed, now); !isReleasing(claim) && !evictionLapsed(claim) {
+			if claim.Lease = g.clock.lease(claim, r.at, now); !isReleasing(claim) && !evictionLapsed(claim) {
 				record.Claims = []model.Claim{claim}
 				own = append(own, record)
 			}
@@ -147,8 +166,8 @@ func (m *Manager) Renew(arn model.GroupRef, own []model.Record) {
 		now := time.Now()
 		for _, record := range own {
 			claim := &record.Claims[0]
-			if _, still := g.renewed[claim.Holder()][record.Target]; still {
-				g.renewed[claim.Holder()][record.Target] = now
+			if r := g.renewalOf(claim.Holder(), record.Target); r != nil {
+				r.at = now
 				g.noteReturn(*claim, now)
 				revived = revived || claim.Lease.Silent
 				claim.Lease = g.clock.lease(*claim, now, now)

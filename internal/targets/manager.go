@@ -107,7 +107,7 @@ type group struct {
 	edited chan struct{}
 	// renewed has every claim, with when its holder was last heard from. That is
 	// zero if it was before the start.
-	renewed map[model.Holder]map[model.Target]time.Time
+	renewed map[model.Holder][]renewal
 	clock   *leaseClock
 	// returning says until when each principal's holders may still be coming back from a silence.
 	returning map[model.Principal]time.Time
@@ -184,7 +184,7 @@ func (m *Manager) newGroup(facts model.Group) *group {
 	return &group{
 		Group: facts, wake: make(chan struct{}, 1), edited: make(chan struct{}),
 		entries: map[model.Target]*entry{}, editing: map[model.Target]bool{},
-		renewed: map[model.Holder]map[model.Target]time.Time{}, returning: map[model.Principal]time.Time{}, clock: m.clock,
+		renewed: map[model.Holder][]renewal{}, returning: map[model.Principal]time.Time{}, clock: m.clock,
 	}
 }
 

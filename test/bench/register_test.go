@@ -6,13 +6,15 @@
 package bench
 
 import (
-	"fmt"
-	"math/rand/v2"
+	"context"
+	"math"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
@@ -33,32 +35,20 @@ func report(b *testing.B, unit string, value, goal float64) {
 	rig.AtMost(b, unit, value, goal)
 }
 
-// BenchmarkBurst sends 1,000 pods, each with its own token and connection, at a
-// broker that has cached nothing.
-func BenchmarkBurst(b *testing.B) {
-	const pods, groupCount, window = 1000, 50, time.Second
-	const floor = (groupCount - 20) * time.Second / 4
-	world := rig.NewAWS(awssim.Options{Latency: latency})
-	groups, site := world.AddGroups(rig.Shop, groupCount), world.Site(b)
-	site.Start(rig.Config{})
-	clients, arrivals := make([]*rig.Client, pods), make([]time.Duration, pods)
-	for i := range pods {
-		clients[i], arrivals[i] = site.Pod(fmt.Sprint("web-", i)), rand.N(window)
-	}
-	took := rig.Timed(func() {
-		rig.Together(pods, func(i int) {
-			time.Sleep(arrivals[i])
-			clients[i].Register(groups[i%groupCount].ARN(), rig.IP(i)).Want("REGISTERED")
-		})
+// directSDK returns a function that registers one target with no broker. It
+// keeps the SDK's back-off, and never gives up.
+func directSDK(world rig.AWS, site *rig.Site, account awssim.AccountID) func(context.Context, *awssim.Group, string) error {
+	keys := world.Sim.AddUser(awssim.UserSpec{Account: account}).Keys()
+	sdk := elbv2.NewFromConfig(aws.Config{
+		Region: "us-east-1", BaseEndpoint: &site.Endpoint, Credentials: credentials.NewStaticCredentialsProvider(keys.AccessKeyID, keys.SecretAccessKey, ""),
+		Retryer: func() aws.Retryer {
+			return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxAttempts, o.RateLimiter = math.MaxInt32, ratelimit.None })
+		},
 	})
-	for _, group := range groups {
-		rig.Equal(b, "targets in "+group.Name(), len(group.Targets()), pods/groupCount)
+	return func(ctx context.Context, group *awssim.Group, ip string) error {
+		_, err := sdk.RegisterTargets(ctx, &elbv2.RegisterTargetsInput{TargetGroupArn: aws.String(group.ARN()), Targets: []types.TargetDescription{{Id: &ip}}})
+		return err
 	}
-	b.ReportMetric(took.Seconds(), "s")
-	b.ReportMetric(float64(world.Writes()), "writes")
-	report(b, "x-floor", took.Seconds()/floor.Seconds(), 1.3)
-	report(b, "AssumeRole", float64(world.Count(awssim.AssumeRole)), 1)
-	report(b, "%-throttled", 100*float64(world.Sim.Count(awssim.Filter{Code: awssim.Throttling}))/float64(world.Calls()), 1.99)
 }
 
 // BenchmarkLoneRegister alternates a warm Register with the same call made
@@ -68,20 +58,12 @@ func BenchmarkLoneRegister(b *testing.B) {
 	world := rig.NewAWS(awssim.Options{Latency: latency})
 	site := world.Site(b)
 	site.Start(rig.Config{})
-	pod, keys := site.Pod("web-0"), world.Sim.AddUser(awssim.UserSpec{Account: rig.Shop}).Keys()
-	sdk := elbv2.NewFromConfig(aws.Config{
-		Region: "us-east-1", BaseEndpoint: &site.Endpoint, Credentials: credentials.NewStaticCredentialsProvider(keys.AccessKeyID, keys.SecretAccessKey, ""),
-	})
+	pod, sdk := site.Pod("web-0"), directSDK(world, site, rig.Shop)
 	var brokered, direct []time.Duration
 	for i := range pairs + 1 {
 		brokered = append(brokered, rig.Timed(func() { pod.Register(world.Web.ARN(), rig.IP(2*i)).Want("REGISTERED") }))
 		time.Sleep(gap)
-		direct = append(direct, rig.Timed(func() {
-			_, err := sdk.RegisterTargets(b.Context(), &elbv2.RegisterTargetsInput{
-				TargetGroupArn: aws.String(world.Web.ARN()), Targets: []types.TargetDescription{{Id: aws.String(rig.IP(2*i + 1))}},
-			})
-			rig.Must(b, err)
-		}))
+		direct = append(direct, rig.Timed(func() { rig.Must(b, sdk(b.Context(), world.Web, rig.IP(2*i+1))) }))
 		time.Sleep(gap)
 	}
 	warmMedian := func(times []time.Duration) float64 {

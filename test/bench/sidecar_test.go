@@ -37,15 +37,16 @@ func BenchmarkIdleSidecar(b *testing.B) {
 			}
 		}
 		time.Sleep(100 * time.Millisecond)
-		highest = max(highest, residentMiB(b, sidecar))
+		highest = max(highest, memoryMiB(b, sidecar, "VmRSS"))
 	}
 	report(b, "MiB", highest, 20)
 }
 
-func residentMiB(b *testing.B, p *rig.Process) float64 {
+// memoryMiB reads a field of the process's status on Linux, and its resident size elsewhere.
+func memoryMiB(b *testing.B, p *rig.Process, field string) float64 {
 	var kiB string
 	if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID())); err == nil {
-		kiB = regexp.MustCompile(`VmRSS:\s*(\d+)`).FindStringSubmatch(string(status))[1]
+		kiB = regexp.MustCompile(field + `:\s*(\d+)`).FindStringSubmatch(string(status))[1]
 	} else {
 		kiB = strings.TrimSpace(rig.Output(b, nil, "ps", "-o", "rss=", "-p", strconv.Itoa(p.PID())))
 	}

@@ -2,6 +2,7 @@ package blackbox
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -123,5 +124,33 @@ func TestTheClientFollowsItsFiles(t *testing.T) {
 
 		rig.Must(w.T, whoAmI(connect(w, client.Options{CAFile: ca, ServerName: "broker.example"}), time.Second))
 		rig.Contains(w.T, whoAmI(connect(w, client.Options{CAFile: ca, ServerName: "other.example"}), time.Second).Error(), "certificate")
+	})
+}
+
+func TestTheClientFindsReplicasWhoseEveryAddressHasChanged(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{})
+		var generation atomic.Int32
+		broker, err := client.New(client.Options{
+			Addresses: []string{"broker.example:8443"}, Plaintext: true, TokenFile: writeToken(w, time.Hour),
+			LookupHost: func(context.Context, string) ([]string, error) {
+				return []string{fmt.Sprintf("10.9.%d.1", generation.Load()), fmt.Sprintf("10.9.%d.2", generation.Load())}, nil
+			},
+			// Only the second address of today's answers.
+			Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+				if address != fmt.Sprintf("10.9.%d.2:8443", generation.Load()) {
+					<-ctx.Done()
+					return nil, ctx.Err()
+				}
+				return w.Net.Dial(ctx, network, rig.BrokerAddr)
+			},
+		})
+		rig.Must(w.T, err)
+		defer broker.Close()
+		for range 3 {
+			rig.Must(w.T, whoAmI(broker, 3*time.Second))
+			generation.Add(1)
+			w.Restart()
+		}
 	})
 }

@@ -2,6 +2,7 @@ package blackbox
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -34,6 +35,13 @@ func TestDiagnoseTellsNothingOfAGroupOutsideTheGrants(t *testing.T) {
 			whileItExists := answers()
 			secret.Delete()
 			rig.Equal(w.T, "the answers once it is gone", answers(), whileItExists)
+			w.ShopRole.SetPolicy(awssim.AllowAll().Without(awssim.DescribeTags))
+			blind := func(name string) string {
+				ref := rig.Shop + "/us-east-1/" + name
+				return fmt.Sprint(len(w.Pod("a").Diagnose(ref).Checks), rig.Reason(w.Pod("a").Register(ref, "10.0.1.5").Err))
+			}
+			w.Sim.AddGroup(awssim.GroupSpec{Name: "present"})
+			rig.Equal(w.T, "the answers when tags cannot be read", blind("absent"), blind("present"))
 			rig.Equal(w.T, "a fact leaked", regexp.MustCompile(`7777|vault|operator"|token:`).FindString(whileItExists), "")
 		})
 	}

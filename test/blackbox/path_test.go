@@ -99,3 +99,14 @@ func TestAPathThatIsOpenOrInDoubtIsNeverCalledBlocked(t *testing.T) {
 		w.Operator().Diagnose(n.group.ARN(), "10.0.3.1").WantFailing().Want("load_balancer", "WARN", "no load balancer")
 	})
 }
+
+func TestAnotherClustersInterfaceWithTheSameAddressIsNotExamined(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		n := newNetwork(w)
+		n.onNode(w.Sim.AddVPC(awssim.VPCSpec{Account: rig.Other}), at("10.0.1.5"))
+		w.Start(rig.Config{Issuers: strings.Replace(rig.DefaultIssuers, "name: green,", "name: green, cidrs: [10.0.0.0/16], account: "+rig.Other+",", 1)})
+		w.Operator().Diagnose(n.group.ARN(), "10.0.1.5").WantFailing()
+		w.Pod("a").Register(n.group.ARN(), "10.0.1.5").Want("REGISTERED")
+		w.Operator().Diagnose(n.group.ARN(), "10.0.1.5").WantGreen()
+	})
+}

@@ -185,3 +185,14 @@ func TestStoryOfATwinNamespace(t *testing.T) {
 		twin.Diagnose(n.group.ARN(), "10.0.1.5").WantGreen()
 	})
 }
+
+func TestATwinThatMayDiagnoseButNotRegisterIsShownTheNearestGrant(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{Grants: diagnosingPods + `
+  - {name: look, callers: ["blue:system:serviceaccount:*:*"], actions: [diagnose], targetGroups: ["arn:aws:elasticloadbalancing:*:*:targetgroup/*/*"]}`})
+		twin := w.PodOf(w.Blue, authntest.Pod{Namespace: "shop-eu", ServiceAccount: "web", Name: "web-0"})
+		twin.Diagnose(w.Web.ARN()).WantFailing()
+		twin.Register(rig.Name(w.Web), "10.0.1.5").WantError("POLICY_DENIED")
+		twin.Diagnose(w.Web.ARN()).WantOnly("grant", `nearest for that is "shop"`, "callers does not match")
+	})
+}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -23,9 +24,9 @@ type Client struct {
 	Conn *grpc.ClientConn
 	t    testing.TB
 	// The fields below go into each request.
-	timeout, ttl   time.Duration
-	instance, note string
-	dryRun         bool
+	timeout, ttl          time.Duration
+	instance, note, token string
+	dryRun                bool
 }
 
 // Fixed returns a source of one token.
@@ -68,6 +69,12 @@ func (c Client) Within(timeout time.Duration) *Client {
 	return &c
 }
 
+// Bearing returns a client that sends this token on the same connection, which must have none of its own.
+func (c Client) Bearing(token string) *Client {
+	c.token = token
+	return &c
+}
+
 // As returns a client whose writes have this instance.
 func (c Client) As(instance string) *Client {
 	c.instance = instance
@@ -96,6 +103,9 @@ func (c Client) DryRun() *Client {
 func (c *Client) Context() context.Context {
 	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
 	c.t.Cleanup(cancel)
+	if c.token != "" {
+		return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.token)
+	}
 	return ctx
 }
 

@@ -52,11 +52,11 @@ func Program(t testing.TB, dir string) string {
 }
 
 // Environment returns this process's variables without those that lead to AWS,
-// a broker or a proxy, and with these added.
+// a broker, a database, a collector or a proxy, and with these added.
 func Environment(extra ...string) []string {
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
-		return strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "TGBROKER_") || strings.HasSuffix(name, "_PROXY")
+		return strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "OTEL_") || strings.HasPrefix(name, "PG") || strings.HasPrefix(name, "TGBROKER_") || strings.HasSuffix(name, "_PROXY")
 	})
 	return slices.Concat(env, []string{"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull}, extra)
 }
@@ -64,16 +64,25 @@ func Environment(extra ...string) []string {
 // Process is a program that is killed when the test ends.
 type Process struct {
 	Stdout, Stderr Text
-	t              testing.TB
-	cmd            *exec.Cmd
-	exited         chan struct{}
+	// Quiet keeps its log out of a failed test's.
+	Quiet  bool
+	t      testing.TB
+	cmd    *exec.Cmd
+	exited chan struct{}
 }
 
 // Spawn starts a program with Environment(env...).
 func Spawn(t testing.TB, env []string, program string, args ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{})}
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr, p.cmd.Dir = Environment(env...), &p.Stdout, &p.Stderr, t.TempDir()
+	cmd := exec.Command(program, args...)
+	cmd.Dir = t.TempDir()
+	return start(t, env, cmd)
+}
+
+func start(t testing.TB, env []string, cmd *exec.Cmd) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: cmd, exited: make(chan struct{})}
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = Environment(env...), &p.Stdout, &p.Stderr
 	Must(t, p.cmd.Start())
 	go func() {
 		defer close(p.exited)
@@ -81,8 +90,8 @@ func Spawn(t testing.TB, env []string, program string, args ...string) *Process 
 	}()
 	t.Cleanup(func() {
 		p.Kill()
-		if log := p.Stderr.String(); t.Failed() && log != "" {
-			t.Logf("the end of %s's log:\n%s", filepath.Base(program), log[max(0, len(log)-2000):])
+		if log := p.Stderr.String(); t.Failed() && log != "" && !p.Quiet {
+			t.Logf("the end of %s's log:\n%s", filepath.Base(cmd.Path), log[max(0, len(log)-2000):])
 		}
 	})
 	return p

@@ -3,6 +3,7 @@ package rig
 import (
 	"cmp"
 	"encoding/json"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -24,6 +25,9 @@ type Site struct {
 	// Broker is the latest process, and Addr and AdminAddr are where it listens.
 	Broker          *Process
 	Addr, AdminAddr string
+	// Program and Flags, if set, replace the built broker and add to its command line.
+	Program string
+	Flags   []string
 }
 
 // NewSite returns a site whose brokers call the endpoint with these keys.
@@ -43,6 +47,23 @@ func (a AWS) Site(t testing.TB) *Site {
 	return NewSite(t, server.URL, a.Identity.Keys())
 }
 
+// Replica returns a site for another broker, with the same AWS and issuer.
+func (s *Site) Replica() *Site {
+	twin := &Site{T: s.T, Dir: s.T.TempDir(), Endpoint: s.Endpoint, Env: s.Env, Blue: s.Blue, Program: s.Program}
+	WriteFile(s.T, twin.Dir, "blue.jwks", s.Blue.JWKS())
+	return twin
+}
+
+// Active reports whether the broker says so.
+func (s *Site) Active() bool { return Succeeds("http://" + s.AdminAddr + "/activez") }
+
+// Metric is like World.Metric.
+func (s *Site) Metric(name string, labels ...string) float64 {
+	s.T.Helper()
+	_, page := Get(s.T, http.DefaultClient, "http://"+s.AdminAddr+"/metrics")
+	return Metric(s.T, page, name, labels...)
+}
+
 // Configure writes the configuration, and returns its path. A broker that is started again keeps its address.
 func (s *Site) Configure(config Config) string {
 	config.Issuers = cmp.Or(config.Issuers, "\n  - {name: blue, issuer: \"https://blue.example\", audience: tgbroker, jwksFile: blue.jwks}")
@@ -52,7 +73,10 @@ func (s *Site) Configure(config Config) string {
 // Start starts a broker, and waits until it serves.
 func (s *Site) Start(config Config) {
 	s.T.Helper()
-	s.Broker = Spawn(s.T, s.Env, Binary(s.T, "broker"), "serve", "--config", s.Configure(config))
+	if s.Program == "" {
+		s.Program = Binary(s.T, "broker")
+	}
+	s.Broker = Spawn(s.T, s.Env, s.Program, append([]string{"serve", "--config", s.Configure(config)}, s.Flags...)...)
 	s.Broker.Await("the broker serves", func() bool {
 		for raw := range strings.Lines(s.Broker.Stderr.String()) {
 			var line struct {

@@ -1,0 +1,64 @@
+package storetest
+
+import (
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+var shop = model.Group{
+	ARN:  model.GroupRef{Lane: model.Lane{Account: "222222222222", Region: "us-east-1"}, Name: "shop", ID: "0123456789abcdef"},
+	Type: model.TypeIP, Protocol: "HTTP", Port: 8080, VPC: "vpc-1", Family: model.IPv4,
+}
+
+func heldRecord(n int) model.Record {
+	return model.Record{
+		Target: model.Target{ID: model.TargetID(fmt.Sprintf("10.0.%d.%d", n/256%256, n%256)), Port: 8080},
+		Claims: []model.Claim{{Caller: model.Caller{Principal: "token:ci"}, State: model.ClaimHeld}},
+		Placed: true,
+	}
+}
+
+func inShop(records ...model.Record) model.GroupRecords {
+	return model.GroupRecords{Group: shop, Records: records}
+}
+
+// FirstSchema has every field that the first schema has.
+func FirstSchema() []model.GroupRecords {
+	const awkward = "it's \"quoted\"; -- \x00 é 🙂\n"
+	lambda := model.Group{ARN: model.GroupRef{Lane: shop.ARN.Lane, Name: "fn", ID: "fedcba9876543210"}, Type: model.TypeLambda}
+	return []model.GroupRecords{
+		{Group: lambda, Records: []model.Record{
+			{Target: model.Target{ID: "arn:aws:lambda:us-east-1:222222222222:function:f:7"}, Writing: true},
+		}},
+		inShop(heldRecord(9), model.Record{
+			Target: model.Target{ID: "10.0.0.10", Port: 65535},
+			Claims: []model.Claim{
+				{
+					Caller: model.Caller{
+						Principal: "zed:system:serviceaccount:shop:web", Pod: model.Pod{Name: "web-1", UID: "uid-1"},
+						Namespace: "shop", Source: netip.MustParseAddr("fe80::1%eth0"),
+					},
+					Instance: "007", State: model.ClaimPending, Note: awkward,
+					Created:  time.Date(2026, 3, 4, 5, 6, 7, 123456789, time.UTC),
+					Eviction: model.Eviction{By: "token:oncall", Note: "1e3"},
+				},
+				{Caller: model.Caller{Principal: "token:ci"}, State: model.ClaimReleasing, Created: time.Unix(0, 0).UTC()},
+			},
+			Asked:      model.Placement{Zone: "us-east-1a", QUICServerID: "0x0000000000000001"},
+			Accepted:   model.Placement{Zone: model.AllZones, QUICServerID: "0x0000000000000002"},
+			Placed:     true,
+			DoubtUntil: time.Date(2500, 1, 1, 0, 0, 0, 1, time.UTC),
+		}),
+	}
+}
+
+// EveryField is FirstSchema, with what has been added since. The files in testdata hold it.
+func EveryField() []model.GroupRecords {
+	all := FirstSchema()
+	claim := &all[1].Records[1].Claims[0]
+	claim.State, claim.TTL, claim.Instance = model.ClaimLeft, 90*time.Second, "\uffff0"
+	return all
+}

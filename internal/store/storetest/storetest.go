@@ -1,0 +1,144 @@
+// Package storetest is the conformance suite that every store passes.
+package storetest
+
+import (
+	"fmt"
+	"log/slog"
+	"reflect"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/store"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Replica returns the settings of a replica of that name.
+func Replica(name string, lease time.Duration) store.Replica {
+	return store.Replica{Name: func() string { return name }, Lease: lease, Log: slog.New(slog.DiscardHandler)}
+}
+
+// Begin starts a term, which lasts until end or the test's end.
+func Begin(t *testing.T, at store.Location) (term store.Term, end func()) {
+	t.Helper()
+	seat, err := store.Take(t.Context(), at, Replica("test", time.Minute))
+	must(t, err)
+	term, err = seat.TryTerm(t.Context())
+	must(t, err)
+	end = sync.OnceFunc(func() {
+		term.Resign()
+		must(t, seat.Close())
+	})
+	t.Cleanup(end)
+	return term, end
+}
+
+// WantStored checks what a snapshot of the store has.
+func WantStored(t *testing.T, at store.Location, want ...model.GroupRecords) {
+	t.Helper()
+	got, err := store.Snapshot(t.Context(), at)
+	must(t, err)
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("the store has\n%+v\nwant\n%+v", got, want)
+	}
+}
+
+// Run runs the suite. empty returns the location of a store that has never been used.
+func Run(t *testing.T, empty func(*testing.T) store.Location) {
+	for name, test := range map[string]func(*testing.T, store.Location){
+		"every field survives a restart":       everyFieldSurvives,
+		"Save replaces only the given records": saveReplaces,
+		"a bad record fails whole and alone":   badRecordFails,
+		"concurrent saves are all kept":        concurrentSaves,
+		"only one term at a time":              oneTerm,
+		"Fill needs an idle, empty store":      fill,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, empty(t)) })
+	}
+}
+
+func everyFieldSurvives(t *testing.T, at store.Location) {
+	term, end := Begin(t, at)
+	for _, group := range EveryField() {
+		must(t, term.Save(group))
+	}
+	end()
+	term, _ = Begin(t, at)
+	if got, err := term.Load(t.Context()); err != nil || !reflect.DeepEqual(got, EveryField()) {
+		t.Fatalf("loaded %+v, %v", got, err)
+	}
+}
+
+func saveReplaces(t *testing.T, at store.Location) {
+	term, _ := Begin(t, at)
+	shared := heldRecord(1)
+	shared.Claims = append(shared.Claims, model.Claim{Instance: "second", State: model.ClaimHeld})
+	must(t, term.Save(inShop(shared, heldRecord(2), heldRecord(3))))
+	shared.Claims, shared.Writing = shared.Claims[1:], true
+	must(t, term.Save(inShop(shared, model.Record{Target: heldRecord(2).Target})))
+	WantStored(t, at, inShop(shared, heldRecord(3)))
+	must(t, term.Save(inShop(model.Record{Target: shared.Target}, model.Record{Target: heldRecord(3).Target})))
+	WantStored(t, at)
+}
+
+func badRecordFails(t *testing.T, at store.Location) {
+	term, _ := Begin(t, at)
+	bad := heldRecord(2)
+	bad.Claims[0].State = "lost"
+	if err := term.Save(inShop(heldRecord(1), bad)); !model.HasReason(err, model.StoreUnavailable) {
+		t.Fatalf("got %v", err)
+	}
+	must(t, term.Save(inShop(heldRecord(3))))
+	WantStored(t, at, inShop(heldRecord(3)))
+}
+
+func concurrentSaves(t *testing.T, at store.Location) {
+	term, _ := Begin(t, at)
+	want, failures := make([]model.Record, 200), make([]error, 200)
+	var saves sync.WaitGroup
+	for i := range want {
+		want[i] = heldRecord(i)
+		saves.Go(func() { failures[i] = term.Save(inShop(want[i])) })
+	}
+	saves.Wait()
+	for _, err := range failures {
+		must(t, err)
+	}
+	WantStored(t, at, inShop(want...))
+}
+
+func oneTerm(t *testing.T, at store.Location) {
+	term, end := Begin(t, at)
+	rival, err := store.Take(t.Context(), at, Replica("rival", time.Minute))
+	if err == nil {
+		defer rival.Close()
+		_, err = rival.TryTerm(t.Context())
+	}
+	if err == nil || !term.Holds() {
+		t.Fatal("a second term began, or the first does not hold")
+	}
+	end()
+	if err := term.Save(inShop(heldRecord(1))); !model.HasReason(err, model.StoreUnavailable) {
+		t.Fatalf("a save after the term gave %v", err)
+	}
+	Begin(t, at)
+	WantStored(t, at)
+}
+
+func fill(t *testing.T, at store.Location) {
+	_, end := Begin(t, at)
+	outcomes := []bool{store.Fill(t.Context(), at, EveryField()) == nil}
+	end()
+	outcomes = append(outcomes, store.Fill(t.Context(), at, EveryField()) == nil, store.Fill(t.Context(), at, []model.GroupRecords{inShop(heldRecord(1))}) == nil)
+	if fmt.Sprint(outcomes) != "[false true false]" {
+		t.Errorf("filling a store in use, an empty one and a full one gave %v", outcomes)
+	}
+	WantStored(t, at, EveryField()...)
+}

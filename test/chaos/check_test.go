@@ -1,0 +1,69 @@
+//go:build e2e
+
+package chaos
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/awssim"
+	"github.com/tgbroker/tgbroker/test/rig"
+)
+
+// settling exceeds the 30 s for which a broker trusts its own write over AWS's reads.
+const settling = 40 * time.Second
+
+func (c *campaign) check(hs *holders) (violations []string) {
+	operator := c.active().Operator()
+	for deadline := time.Now().Add(settling); ; time.Sleep(time.Second) {
+		lost, unsettled := c.compare(operator, hs)
+		if violations = append(lost, unsettled...); len(lost) > 0 || len(unsettled) == 0 || time.Now().After(deadline) {
+			break
+		}
+	}
+	for _, call := range c.Sim.Calls(awssim.Filter{Writes: true}) {
+		for _, target := range call.Targets {
+			if target.ID == byHand || target.ID == leased && call.Action == awssim.DeregisterTargets {
+				violations = append(violations, fmt.Sprintf("%s touched %s, which is unmanaged or on a live lease", call.Action, target))
+			}
+		}
+	}
+	for _, broker := range c.brokers {
+		if log := broker.Stderr.String(); strings.Contains(log, "panic") || strings.Contains(log, rig.PostgresPassword) {
+			violations = append(violations, "a broker panicked or logged a secret: "+log[max(0, len(log)-2000):])
+		}
+	}
+	return violations
+}
+
+// compare returns the acknowledged changes that are lost, and where AWS differs
+// from the claims. A deposed replica's write that is left standing shows as the latter.
+func (c *campaign) compare(operator *rig.Client, hs *holders) (lost, unsettled []string) {
+	for _, group := range c.groups {
+		listed, inAWS := operator.List(group.ARN()), group.Registered()
+		claims := map[string]bool{}
+		for target, status := range listed {
+			for _, claim := range status.GetClaims() {
+				claims[claim.GetPod()+" "+target] = true
+				if claim.GetPending() || claim.GetReleasing() || !slices.Contains(inAWS, target) {
+					unsettled = append(unsettled, fmt.Sprintf("a claim's target is left removed, or its work unfinished: %v", claim))
+				}
+			}
+		}
+		for _, target := range inAWS {
+			if len(listed[target].GetClaims()) == 0 && target != byHand+":80" {
+				unsettled = append(unsettled, fmt.Sprintf("%s of %s is forgotten", target, group.Name()))
+			}
+		}
+		for _, h := range hs.all {
+			for target, registered := range h.told {
+				if h.group == group && claims[h.name+" "+target] != registered {
+					lost = append(lost, fmt.Sprintf("%s was told that its claim on %s exists: %t; the store says otherwise", h.name, target, registered))
+				}
+			}
+		}
+	}
+	return lost, unsettled
+}
