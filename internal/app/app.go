@@ -169,7 +169,9 @@ func (b *Broker) start(ctx context.Context, cfg *config.Config) error {
 	b.serveAdmin(admin)
 	// Calls wait in the listener's queue until a lone broker has loaded its claims.
 	serve := b.prepareToServe("the API", func() error { return b.server.Serve(api) }, b.server.Shutdown)
-	if err := b.lead(ctx, seat); err != nil {
+	takeovers, abort := context.WithCancel(context.Background())
+	defer b.onClose(abort) // It closes first, since a reload waits for a takeover.
+	if err := b.lead(ctx, takeovers, seat); err != nil {
 		return err
 	}
 	serve()

@@ -102,8 +102,8 @@ func (b *Broker) stepDown(w *work, why error, grace time.Duration) {
 }
 
 // lead tries once before it returns, so that a lone replica is active when it
-// starts to serve. Then it goes on in the background.
-func (b *Broker) lead(starting context.Context, seat store.Seat) error {
+// starts to serve. Then it goes on in the background. The end of takeovers aborts one in progress.
+func (b *Broker) lead(starting, takeovers context.Context, seat store.Seat) error {
 	w, err := b.tryToLead(starting, seat)
 	if err != nil && !model.HasReason(err, model.NotActive) {
 		return err
@@ -123,7 +123,7 @@ func (b *Broker) lead(starting context.Context, seat store.Seat) error {
 			}
 			select {
 			case <-time.After(standbyPoll):
-				w, err = b.tryToLead(ctx, seat)
+				w, err = b.tryToLead(takeovers, seat)
 			case <-ctx.Done():
 				w, err = nil, nil
 			}

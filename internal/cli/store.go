@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -59,7 +60,7 @@ func export(cmd *cobra.Command, configPath, path string) (int, error) {
 	}
 	draft, err := os.CreateTemp(filepath.Dir(path), ".export")
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(draft.Name())
 	exported, err := app.Export(cmd.Context(), configPath, draft)

@@ -71,6 +71,7 @@ func TestFaultsOfSyntax(t *testing.T) {
 		{"\nresync_interval: 1s", 2, `did you mean "resyncInterval"`},
 		{"lisetn: ':1'", 1, `did you mean "listen"`},
 		{"activeLease: 10ms", 1, "at least 1s"},
+		{"store: postgres://broker:Xy@Z@127.0.0.1:5432/claims", 1, "percent-encoded"},
 		{"leases: {healthyGrace: 600}", 1, "not a duration"},
 		{"audit: a\n\naudit: b", 3, `duplicate key "audit", first on line 1`},
 		{"limits:\n\trequestBurst: 1", 2, "not tabs"},

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -21,6 +22,8 @@ const (
 	connectTimeout = 5 * time.Second
 	// headStart is how long an address has to itself before the next is tried too.
 	headStart = 500 * time.Millisecond
+	// takeoverPatience exceeds a takeover with the default lease.
+	takeoverPatience, takeoverPoll = 10 * time.Second, 250 * time.Millisecond
 )
 
 // MaxResponseBytes is far above gRPC's default, which 1,000 targets with their claims can pass.
@@ -40,9 +43,8 @@ type Options struct {
 	ServerName string
 }
 
-// Connect returns a ready connection to the first address that gives one and is no standby.
-// It
-// uses no proxy. If none does, the error is an UNAVAILABLE status that explains each.
+// Connect returns a ready connection to the first address that gives one and is no standby. It uses no proxy.
+// If it finds only standbys, it waits for a takeover. The error is an UNAVAILABLE status that explains each address.
 func Connect(ctx context.Context, options Options) (*grpc.ClientConn, error) {
 	transport, err := options.Transport()
 	if err != nil {
@@ -52,16 +54,31 @@ func Connect(ctx context.Context, options Options) (*grpc.ClientConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	addresses, names := expand(ctx, options.Addresses)
-	return firstReady(ctx, addresses, func(ctx context.Context, address string) (*grpc.ClientConn, error) {
+	for patience := time.Now().Add(takeoverPatience); ; time.Sleep(takeoverPoll) {
+		conn, sawStandby, err := findActive(ctx, options.Addresses, transport, token)
+		deadline, limited := ctx.Deadline()
+		if err == nil || !sawStandby || time.Now().After(patience) || limited && time.Until(deadline) < 2*takeoverPoll {
+			return conn, err
+		}
+	}
+}
+
+func findActive(ctx context.Context, given []string, transport credentials.TransportCredentials, token Bearer) (_ *grpc.ClientConn, sawStandby bool, _ error) {
+	var standbys atomic.Int32
+	addresses, names := expand(ctx, given)
+	conn, err := firstReady(ctx, addresses, func(ctx context.Context, address string) (*grpc.ClientConn, error) {
 		conn, err := connectTo(ctx, names[address], address, transport, token)
 		if err == nil && len(addresses) > 1 {
 			if err = refuseStandby(ctx, conn); err != nil {
 				conn.Close()
 			}
+			if errors.Is(err, errStandby) {
+				standbys.Add(1)
+			}
 		}
 		return conn, err
 	})
+	return conn, standbys.Load() > 0, err
 }
 
 type connectFunc func(ctx context.Context, address string) (*grpc.ClientConn, error)

@@ -33,12 +33,14 @@ func expand(ctx context.Context, given []string) (addresses []string, names map[
 	return addresses, names
 }
 
+var errStandby = errors.New("it is a standby (NOT_ACTIVE); if all are, a takeover is under way or their store is down, so retry")
+
 // refuseStandby fails only for a replica that says that it is one.
 func refuseStandby(ctx context.Context, conn *grpc.ClientConn) error {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if reply, _ := healthpb.NewHealthClient(conn).Check(ctx, &healthpb.HealthCheckRequest{}); reply.GetStatus() == healthpb.HealthCheckResponse_NOT_SERVING {
-		return errors.New("it is a standby (NOT_ACTIVE); if all are, a takeover is under way or their store is down, so retry")
+		return errStandby
 	}
 	return ctx.Err()
 }

@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -73,6 +74,8 @@ type writeQueue struct {
 	depth       int
 	turns       uint64
 	lastArrival [2]time.Time
+	// expected counts the submissions that are on their way, by kind.
+	expected [2]int
 	// lone is true while all the work comes from one submission to an empty lane,
 	// so that there is nothing to merge it with.
 	lone        bool
@@ -190,6 +193,9 @@ func (w *writeQueue) untilDue(ln *line, b *budget, now time.Time) time.Duration 
 	}
 	quiet := min(max(time.Duration(len(w.groups))*quietPerGroup, minQuiet), maxQuiet)
 	longest := min(max(b.timeFor(len(w.groups))/2, minHold), maxHold)
+	if w.expected[ln.kind] > 0 {
+		quiet = forever
+	}
 	hold := min(w.lastArrival[ln.kind].Add(quiet).Sub(now), ln.parts[0][0].queued.Add(longest).Sub(now), b.untilNearlyFull(now))
 	return max(wait, hold)
 }
@@ -213,6 +219,22 @@ func (w *writeQueue) take(ln *line) []*item {
 	ln.group.justRemoved = ln.kind == model.Remove
 	w.justRemoved = ln.kind == model.Remove
 	return batch
+}
+
+// recall returns the writes of a batch just taken that are no longer wanted. If there are any, it puts the others back.
+func (w *writeQueue) recall(ln *line, batch []*item) (recalled []*item, why error) {
+	recalled, others := partition(batch, func(it *item) bool {
+		if it.Recalled == nil {
+			return false
+		}
+		err := it.Recalled()
+		why = cmp.Or(why, err)
+		return err != nil
+	})
+	if why != nil && len(others) > 0 {
+		w.putFirst(ln, others)
+	}
+	return recalled, why
 }
 
 // finish ends the group's flight, once the finished writes have been reported.

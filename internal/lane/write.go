@@ -25,6 +25,8 @@ type Write struct {
 	// Present means that the target is believed to be in the group, so it needs no room.
 	Present bool
 	Origin  tracing.Origin
+	// Recalled, if set, is asked before each attempt. An error ends the write unsent. It must not block.
+	Recalled func() error
 }
 
 // Result is the end of a write.
@@ -69,13 +71,30 @@ func (ls *Lanes) Admit(key model.Lane, caller model.Holder, n int) error {
 		own = s.writes
 	}
 	if (l.writes.depth == 0 || l.writes.depth+n <= settings.QueuedWrites) && (own == 0 || own+n <= settings.QueuedWrites/2) {
-		l.writes.lastArrival[model.Add] = time.Now() // Or a slow commit would look like a quiet spell.
+		l.writes.lastArrival[model.Add] = time.Now()
 		return nil
 	}
 	err := model.Errorf(model.RateLimited, "the broker has %d writes queued for %s, and %d unfinished are yours; limits.queuedWrites is %d, "+
 		"of which one caller may have half. Nothing was done; retry later", l.writes.depth, key, own, settings.QueuedWrites)
 	err.RetryAfter = time.Second + l.budget.timeFor(len(l.writes.groups))
 	return err
+}
+
+// Expect announces writes that will be submitted, if at all, before arrived is called.
+// Until then the lane is not quiet, however slow their commit is.
+func (ls *Lanes) Expect(key model.Lane, kind model.WriteKind) (arrived func()) {
+	l := ls.hold(key)
+	count := func(change int) {
+		l.state.Lock()
+		defer l.state.Unlock()
+		l.writes.expected[kind] += change
+	}
+	count(1)
+	return func() {
+		count(-1)
+		l.poke()
+		l.release()
+	}
 }
 
 // Submit queues writes and returns at once. Each replaces any write that is
@@ -141,6 +160,10 @@ func (l *lane) startDue(noCredentials error) time.Duration {
 			return wait
 		}
 		batch := l.writes.take(ln)
+		if recalled, why := l.writes.recall(ln, batch); why != nil {
+			l.workers.Go(func() { l.conclude(ln, recalled, Receipt{}, why) })
+			continue
+		}
 		if noCredentials != nil {
 			l.workers.Go(func() { l.conclude(ln, batch, Receipt{}, noCredentials) })
 			continue

@@ -13,6 +13,8 @@ import (
 
 const (
 	quickPoll, slowPoll = time.Second, 10 * time.Second
+	// With many groups watched, each adds this to the slow poll, up to slowestPoll: reading AWS's XML is costly.
+	slowPollPerFeed, slowestPoll = 25 * time.Millisecond, time.Minute
 	// newTarget is how long an unhealthy target is taken to be still starting.
 	newTarget = 5 * time.Minute
 	// frameGap lets one frame carry a burst of changes.
@@ -157,11 +159,17 @@ func (f *feed) frame() *frame {
 	return f.latest
 }
 
+func (fs *feeds) slowInterval() time.Duration {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	return min(max(slowPoll, time.Duration(len(fs.byGroup))*slowPollPerFeed), slowestPoll)
+}
+
 // poll keeps the directory's view of the group fresh, until ctx ends or reads fail for good.
 func (f *feed) poll(ctx context.Context) error {
 	var failedAt, failingSince time.Time
 	for {
-		interval := slowPoll
+		interval := f.slowInterval()
 		if f.frame().changing || !failingSince.IsZero() {
 			interval = quickPoll
 		}

@@ -65,6 +65,8 @@ func (t *postgresTerm) commit(changes []change) error {
 // attempt sends the changes as one pipeline, which is one transaction and one round trip.
 func (t *postgresTerm) attempt(changes []change) (sent bool, err error) {
 	batch := &pgx.Batch{}
+	// Acknowledged means durable, whatever the server's default.
+	batch.Queue(`SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`)
 	for i := range changes {
 		changes[i].statements(func(which statement, args []any) { batch.Queue(statementText[which], postgresValues(args)...) })
 	}
@@ -76,7 +78,7 @@ func (t *postgresTerm) attempt(changes []change) (sent bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	return true, conn.SendBatch(ctx, batch).Close()
+	return true, t.writer.check(conn.SendBatch(ctx, batch).Close())
 }
 
 // postgresValues gives each column the plain value that SQLite gets.

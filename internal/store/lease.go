@@ -16,6 +16,9 @@ import (
 // renewal short of it, so that its work has ended before the next holder's begins.
 const renewalsPerLease = 6
 
+// loadTimeout keeps a replica whose read has stalled from holding the lease for ever.
+const loadTimeout = time.Minute
+
 const writerApplication = "tgbroker writer"
 
 // postgresSeat competes for the lease. The database's clock decides when a lease
@@ -75,7 +78,7 @@ func (s *postgresSeat) TryTerm(parent context.Context) (Term, error) {
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, errNoneActive
 	} else if err != nil {
-		return nil, s.failed("take over", err)
+		return nil, s.failed("take over", s.lease.check(err))
 	}
 	return s.begin(epoch, asked), nil
 }
@@ -154,7 +157,7 @@ func (t *postgresTerm) setExpiry(timeout, from time.Duration) (bool, error) {
 	}
 	// A lease that has expired stays so, or a renewal delayed in the network could undo a resignation.
 	done, err := conn.Exec(ctx, `UPDATE tgbroker_lease SET expires_at = clock_timestamp() + $2 WHERE epoch = $1 AND expires_at > clock_timestamp()`, t.epoch, from)
-	return done.RowsAffected() == 1, err
+	return done.RowsAffected() == 1, t.lease.check(err)
 }
 
 func (t *postgresTerm) Resign() {
@@ -166,7 +169,7 @@ func (t *postgresTerm) Resign() {
 }
 
 func (t *postgresTerm) Load(ctx context.Context) ([]model.GroupRecords, error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	defer context.AfterFunc(t.lasting, cancel)()
 	return t.load(ctx)

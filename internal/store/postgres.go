@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,6 +22,9 @@ import (
 
 const (
 	connectTimeout = 5 * time.Second
+	// connectTimeoutPerHost lets a renewal get past a silent host, when the URL has several.
+	connectTimeoutPerHost = time.Second
+	readOnlyState         = "25006"
 	// migrationLock is an advisory lock's key: "tgbroker" in ASCII.
 	migrationLock = 0x746762726f6b6572
 )
@@ -40,13 +44,25 @@ func CheckPostgresURL(url model.Secret) error {
 
 func parsePostgresURL(url model.Secret) (*pgx.ConnConfig, error) {
 	config, err := pgx.ParseConfig(string(url))
-	if err != nil {
+	if err != nil || hasStrayPassword(config) {
 		return nil, errors.New("the PostgreSQL URL, with the PG* variables, is not usable: want postgres://USER@HOST:PORT/DATABASE?sslmode=..., " +
 			"with special characters percent-encoded and every file that it names readable")
+	}
+	if slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.Host != config.Host || f.Port != config.Port }) {
+		config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeoutPerHost)
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"] = "tgbroker"
 	return config, nil
+}
+
+// hasStrayPassword detects an unencoded @ or / in a password, whose end is then read as the host or the database, which errors print.
+func hasStrayPassword(config *pgx.ConnConfig) bool {
+	names := config.Host + config.Database
+	for _, fallback := range config.Fallbacks {
+		names += fallback.Host
+	}
+	return strings.Contains(names, "@")
 }
 
 func newDatabase(url model.Secret) (*database, error) {
@@ -70,7 +86,9 @@ func (d *database) failed(doing string, err error) *model.Error {
 		fix = "Give PostgreSQL more disk, memory or connections"
 	case code == "42501":
 		fix = "Let the broker's user create and write tables in its schema"
-	case code == "25006":
+	case code == "42P07":
+		fix = "Give the broker a database of its own"
+	case code == readOnlyState:
 		fix = "Point `store` at the primary"
 	}
 	cause := strings.Join(strings.Fields(model.Redact(err.Error(), model.Secret(d.config.Password))), " ")
@@ -173,6 +191,14 @@ func (l *line) open(ctx context.Context) (_ *pgx.Conn, err error) {
 		l.conn, err = pgx.ConnectConfig(ctx, l.config)
 	}
 	return l.conn, err
+}
+
+// check returns err. It drops a connection to a server that is no longer the primary, so that the next one can find the new.
+func (l *line) check(err error) error {
+	if sqlState(err) == readOnlyState {
+		l.close()
+	}
+	return err
 }
 
 func (l *line) close() {

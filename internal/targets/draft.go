@@ -56,6 +56,7 @@ func (d *draft) await(w *waiter, kind model.WriteKind) {
 	if d.send(kind, w.request.holder(), ""); d.write != d.before.write {
 		d.write.Origin = w.request.origin
 	}
+	d.write.asked.Store(true)
 	d.waiters = append(d.waiters, w)
 }
 

@@ -19,6 +19,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tgbroker/tgbroker/internal/audit"
 	"github.com/tgbroker/tgbroker/internal/groups"
 	"github.com/tgbroker/tgbroker/internal/lane"
@@ -79,6 +81,7 @@ type Manager struct {
 	settings atomic.Pointer[Settings]
 	clock    *leaseClock
 	tickets  atomic.Uint64
+	sweeps   *rate.Limiter
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -134,6 +137,8 @@ type entry struct {
 
 type write struct {
 	lane.Write
+	// asked is set once a caller waits for it.
+	asked atomic.Bool
 	// cause is set if the broker started the write by itself.
 	cause audit.Action
 }
@@ -144,7 +149,7 @@ func Start(ctx context.Context, deps Deps, settings Settings) (*Manager, error) 
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{deps: deps, groups: map[model.GroupRef]map[string]*group{}}
+	m := &Manager{deps: deps, sweeps: newSweepPace(), groups: map[model.GroupRef]map[string]*group{}}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.settings.Store(&settings)
 	m.clock = &leaseClock{started: time.Now(), issuers: deps.Issuers}

@@ -2,17 +2,32 @@ package targets
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tgbroker/tgbroker/internal/model"
 )
+
+// sweepsPerCPU bounds the sweeps of all lanes in a second. Without it, a mass
+// lapse would leave no processor for the renewals that end it.
+const sweepsPerCPU = 40
+
+func newSweepPace() *rate.Limiter {
+	perSecond := sweepsPerCPU * max(2, runtime.GOMAXPROCS(0))
+	return rate.NewLimiter(rate.Limit(perSecond), perSecond)
+}
 
 // findings are what a sweep saw that a person should look at.
 type findings struct{ unauthorized, lapsedHealthy int }
 
 // sweep compares the group's records with one read. A failed read changes nothing.
 func (m *Manager) sweep(ctx context.Context, g *group) {
+	if m.sweeps.Wait(ctx) != nil {
+		return
+	}
 	began, settings := time.Now(), m.settings.Load()
 	// A watcher's poll of a moment ago will do.
 	view, err := m.deps.Directory.Survey(ctx, g.ARN, began.Add(-min(minSweepGap, settings.ResyncInterval/10)))

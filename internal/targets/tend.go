@@ -136,6 +136,19 @@ func (m *Manager) carryOut(ctx context.Context, tended *group, steps map[model.T
 	})
 }
 
+// recallWhenPaused keeps a write of the broker's own, queued before a pause, from being sent during it.
+func (m *Manager) recallWhenPaused(key model.Lane, w *write) func() error {
+	if w.asked.Load() {
+		return nil
+	}
+	return func() error {
+		if w.asked.Load() || !m.settings.Load().Paused(key) {
+			return nil
+		}
+		return model.Errorf(model.RateLimited, "the broker was paused before it sent this write")
+	}
+}
+
 func (d *draft) take(s step) {
 	var caller model.Holder
 	if len(d.Claims) > 0 {

@@ -46,6 +46,26 @@ func TestPausingStopsTheBrokersOwnWritesButNotItsCallers(t *testing.T) {
 	}
 }
 
+func TestPausingRecallsWhatIsQueued(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{})
+		lease(w, "10.0.1.5")
+		w.Pod("a").Register(w.Web.ARN(), "10.0.1.6").Want("REGISTERED")
+		w.Web.SetAllHealth(awssim.Unhealthy)
+		throttling := w.Sim.Inject(awssim.Fault{Match: removals, Refuse: awssim.Refusal{Code: awssim.Throttling}})
+		rig.Pass(3 * time.Minute)
+		rig.AtMost(w.T, "the least attempts at the removal", 2, w.Count(awssim.DeregisterTargets))
+		w.Reload(rig.Config{Extra: "paused: true"})
+		throttling.Remove()
+		w.Pod("a").Deregister(w.Web.ARN(), "10.0.1.6").Want("DEREGISTERED")
+		rig.Pass(time.Minute)
+		rig.Holds(w.T, w.Web, "10.0.1.5:80")
+		w.Reload(rig.Config{})
+		rig.Pass(time.Minute)
+		rig.Holds(w.T, w.Web)
+	})
+}
+
 func TestAnAccountHasItsOwnBudget(t *testing.T) {
 	rig.Run(t, func(w *rig.World) {
 		groups := map[string][]*awssim.Group{rig.Shop: w.AddGroups(rig.Shop, 6), rig.Other: w.AddGroups(rig.Other, 6)}

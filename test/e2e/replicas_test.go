@@ -53,6 +53,7 @@ func TestAStandbyTakesOverAndNoLeaseLapses(t *testing.T) {
 		took := rig.Timed(func() {
 			active.Broker.Signal(signal)
 			rig.Eventually(t, "it has stopped serving", func() bool { return !active.Active() })
+			defer rig.Background(func() string { return rig.Output(t, nil, rig.Binary(t, "broker"), append(flags, "whoami")...) })()
 			register()
 		})
 		t.Logf("a call succeeded %v after the active replica was %v", took.Round(10*time.Millisecond), signal)
@@ -73,4 +74,17 @@ func TestAStandbyTakesOverAndNoLeaseLapses(t *testing.T) {
 	pg.Start()
 	register()
 	rig.Holds(t, aws.Web, "10.0.1.5:80", "10.0.1.6:80")
+}
+
+func TestAReplicaLeavesAServerThatHasBecomeReadOnly(t *testing.T) {
+	aws, pg := rig.NewAWS(awssim.Options{}), rig.StartPostgres(t)
+	site := aws.Site(t)
+	site.Start(rig.Config{Extra: "activeLease: 1s\nstore: " + pg.URL()})
+	const everyone = "ALTER ROLE ALL "
+	rig.Must(t, pg.TryExec(everyone+"SET default_transaction_read_only = on"))
+	pg.Crash()
+	pg.Start()
+	site.Broker.Await("it has met the read-only server", func() bool { return strings.Contains(site.Broker.Stderr.String(), "read-only") && !site.Active() })
+	rig.Must(t, pg.TryExec("BEGIN READ WRITE; "+everyone+"RESET default_transaction_read_only; COMMIT"))
+	site.Broker.Await("it is active again", site.Active)
 }
