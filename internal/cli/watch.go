@@ -34,7 +34,7 @@ func newWatch(c *client) *cobra.Command {
 				return c.watch(running, opening, broker, &tgbrokerv1.WatchRequest{TargetGroup: args[0], Targets: targets})
 			})
 			if running.Err() != nil {
-				return nil //nolint:nilerr // An interruption is how a watch ends.
+				return nil // An interruption is how a watch ends.
 			}
 			return err
 		},

@@ -2,12 +2,15 @@ package model
 
 import "net/netip"
 
-// The ids of EC2's resources.
 type (
+	// SecurityGroupID is such as sg-0123456789abcdef0.
 	SecurityGroupID string
-	SubnetID        string
-	InterfaceID     string
-	PrefixListID    string
+	// SubnetID is such as subnet-0123456789abcdef0.
+	SubnetID string
+	// InterfaceID is such as eni-0123456789abcdef0.
+	InterfaceID string
+	// PrefixListID is such as pl-0123456789abcdef0.
+	PrefixListID string
 )
 
 // Subnet is a subnet with its blocks of either family.

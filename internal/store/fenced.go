@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,7 +44,7 @@ func (t *postgresTerm) commit(changes []change) error {
 		sent, err := t.attempt(changes)
 		state := sqlState(err)
 		// The classes are for connections, deadlocks and shutdowns.
-		refused := state != "" && !strings.Contains("08 40 57", state[:2])
+		refused := state != "" && !slices.Contains([]string{"08", "40", "57"}, state[:min(2, len(state))])
 		switch {
 		case err == nil:
 			return nil

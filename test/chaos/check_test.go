@@ -19,7 +19,7 @@ func (c *campaign) check(hs *holders) (violations []string) {
 	operator := c.active().Operator()
 	for deadline := time.Now().Add(settling); ; time.Sleep(time.Second) {
 		lost, unsettled := c.compare(operator, hs)
-		if violations = append(lost, unsettled...); len(lost) > 0 || len(unsettled) == 0 || time.Now().After(deadline) {
+		if violations = slices.Concat(lost, unsettled); len(lost) > 0 || len(unsettled) == 0 || time.Now().After(deadline) {
 			break
 		}
 	}

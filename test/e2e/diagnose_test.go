@@ -25,7 +25,7 @@ func TestABlockedPortInMotoIsOpenedByThePrintedCommandAndTheAWSCLI(t *testing.T)
 	// The CLI's dummy keys belong to moto's default account.
 	const account = "123456789012"
 	m := enterMoto(t, site, account, "us-east-1")
-	group, balancerGroup, nodes := m.addGroup("shop-web"), m.addSecurityGroup("balancer"), m.addSecurityGroup("nodes")
+	group, balancerGroup, nodes := m.addGroup(), m.addSecurityGroup("balancer"), m.addSecurityGroup("nodes")
 	var subnets []string
 	for zone, block := range map[string]string{"us-east-1a": "10.0.16.0/24", "us-east-1b": "10.0.17.0/24"} {
 		made, err := m.ec2.CreateSubnet(ctx, &ec2.CreateSubnetInput{VpcId: m.vpc, CidrBlock: &block, AvailabilityZone: &zone})

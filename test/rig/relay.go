@@ -42,7 +42,7 @@ type gated struct {
 
 func (g gated) Write(p []byte) (int, error) {
 	g.gate.RLock()
-	g.gate.RUnlock() //nolint:staticcheck,gocritic // Passing through is all that is wanted.
+	g.gate.RUnlock() //nolint:staticcheck // Passing through is all that is wanted.
 	return g.to.Write(p)
 }
 
