@@ -20,7 +20,7 @@ import (
 func TestAPodsTokenPutsATargetInAnotherAccountFromGrpcurl(t *testing.T) {
 	site, k8s := startMoto(t), startCluster(t)
 	shop, other := enterMoto(t, site, rig.Shop, "eu-west-1"), enterMoto(t, site, rig.Other, "eu-west-1")
-	group, namesake := shop.addGroup(), other.addGroup("shop-web")
+	group, namesake := shop.addGroup(), other.addGroup()
 	ca := authntest.NewCA("e2e")
 	server, caFile := ca.Server("broker.example"), rig.WriteFile(t, site.Dir, "ca.crt", ca.PEM())
 	rig.WriteFile(t, site.Dir, "tls.crt", server.CertPEM)

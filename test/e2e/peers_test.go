@@ -74,8 +74,7 @@ func enterMoto(t *testing.T, site *rig.Site, account, region string) motoAccount
 }
 
 func (m motoAccount) addGroup() (arn string) {
-	const name = "shop-web"
-	made, err := m.elb.CreateTargetGroup(m.t.Context(), &elbv2.CreateTargetGroupInput{Name: &name, VpcId: m.vpc, Port: aws.Int32(8080), Protocol: "HTTP", TargetType: "ip"})
+	made, err := m.elb.CreateTargetGroup(m.t.Context(), &elbv2.CreateTargetGroupInput{Name: aws.String("shop-web"), VpcId: m.vpc, Port: aws.Int32(8080), Protocol: "HTTP", TargetType: "ip"})
 	rig.Must(m.t, err)
 	return *made.TargetGroups[0].TargetGroupArn
 }
