@@ -58,6 +58,19 @@ func TestACommitThatTheNetworkHoldsBack(t *testing.T) {
 	storetest.WantStored(t, at(pg.URL()), sample[0])
 }
 
+func TestACommitIsDurableWhateverTheServersDefault(t *testing.T) {
+	pg := rig.StartPostgres(t)
+	rig.Must(t, pg.TryExec("ALTER ROLE ALL SET synchronous_commit = off"))
+	term, end := storetest.Begin(t, at(pg.URL()))
+	rig.Must(t, pg.TryExec("CHECKPOINT"))
+	saved := storetest.EveryField()[0]
+	rig.Must(t, term.Save(saved))
+	pg.Crash()
+	pg.Start()
+	end()
+	storetest.WantStored(t, at(pg.URL()), saved)
+}
+
 func TestClaimsMoveFromSQLiteToPostgreSQL(t *testing.T) {
 	aws, pg, broker := rig.NewAWS(awssim.Options{}), rig.StartPostgres(t), rig.Binary(t, "broker")
 	old := aws.Site(t)
