@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/tgbroker/tgbroker/internal/backup"
-	"github.com/tgbroker/tgbroker/internal/store/storetest"
+	"github.com/tgbroker/tgbroker/internal/store/sample"
 )
 
 // fixture is the first format. Never regenerate it: every later release must read it.
@@ -22,12 +22,12 @@ func fixture(t testing.TB) string {
 
 func TestTheFirstFormatIsReadHoweverItWasSaved(t *testing.T) {
 	var today bytes.Buffer
-	if _, err := backup.Write(&today, storetest.EveryField()); err != nil {
+	if _, err := backup.Write(&today, sample.EveryField()); err != nil {
 		t.Fatal(err)
 	}
 	text := fixture(t)
 	for _, saved := range []string{today.String(), text, "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), text + "\n\n", strings.TrimSpace(text)} {
-		if got, count, err := backup.Read(strings.NewReader(saved)); err != nil || count != 3 || !reflect.DeepEqual(got, storetest.EveryField()) {
+		if got, count, err := backup.Read(strings.NewReader(saved)); err != nil || count != 3 || !reflect.DeepEqual(got, sample.EveryField()) {
 			t.Errorf("read %d records and %v from %q", count, err, saved)
 		}
 	}

@@ -3,7 +3,6 @@ package backup
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/tgbroker/tgbroker/internal/model"
@@ -83,7 +82,7 @@ func (t *targetLine) decode() (g model.Group, r model.Record, err error) {
 			Caller:   model.Caller{Principal: c.Principal, Pod: model.Pod{Name: c.Pod, UID: c.PodUID}, Namespace: c.Namespace, Source: c.Source},
 			Instance: c.Instance, State: c.State, Created: c.Created, TTL: c.TTL, Note: c.Note, Eviction: model.Eviction{By: c.EvictedBy, Note: c.EvictionNote},
 		}
-		if !c.State.Known() || c.TTL < 0 || slices.ContainsFunc(r.Claims, func(other model.Claim) bool { return other.Holder() == claim.Holder() }) {
+		if !c.State.Known() || c.TTL < 0 || r.ClaimOf(claim.Holder()) != nil {
 			return g, r, fmt.Errorf("the claim of %s has an unknown state or a negative ttl, or is here twice", model.Quote(string(c.Principal)))
 		}
 		r.Claims = append(r.Claims, claim)

@@ -24,8 +24,7 @@ func (x *exam) checkClaims() Check {
 	var holders []string
 	unauthorized := false
 	for _, claim := range record.Claims {
-		covered, err := x.Coverage(target, claim)
-		unauthorized = unauthorized || !covered && err == nil
+		unauthorized = unauthorized || x.Coverage.Denies(target, claim)
 		holders = append(holders, describeClaim(claim))
 	}
 	found := func(status Status) Check {

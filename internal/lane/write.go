@@ -71,7 +71,7 @@ func (ls *Lanes) Admit(key model.Lane, caller model.Holder, n int) error {
 		own = s.writes
 	}
 	if (l.writes.depth == 0 || l.writes.depth+n <= settings.QueuedWrites) && (own == 0 || own+n <= settings.QueuedWrites/2) {
-		l.writes.lastArrival[model.Add] = time.Now()
+		l.writes.lastArrival[model.Add] = time.Now() // This covers the moment until Expect.
 		return nil
 	}
 	err := model.Errorf(model.RateLimited, "the broker has %d writes queued for %s, and %d unfinished are yours; limits.queuedWrites is %d, "+

@@ -96,6 +96,14 @@ type Record struct {
 // Live reports whether any claim keeps the target registered.
 func (r Record) Live() bool { return slices.ContainsFunc(r.Claims, Claim.Live) }
 
+// ClaimOf returns the holder's claim, or nil. It points into Claims, which may be shared.
+func (r Record) ClaimOf(holder Holder) *Claim {
+	if i := slices.IndexFunc(r.Claims, func(c Claim) bool { return c.Holder() == holder }); i >= 0 {
+		return &r.Claims[i]
+	}
+	return nil
+}
+
 // Deserted reports whether all the claims that want the target have lapsed.
 func (r Record) Deserted() bool { return !r.Live() && slices.ContainsFunc(r.Claims, Claim.Standing) }
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/tgbroker/tgbroker/internal/model"
-	"github.com/tgbroker/tgbroker/internal/targets"
 )
 
 // Deregister releases the caller's own claims, which needs no grant. With keep,
@@ -23,7 +22,7 @@ func (s *Service) Deregister(ctx context.Context, call Call, w Write, keep bool)
 	for _, group := range known {
 		own := map[int]model.TargetSpec{}
 		for i := range w.Targets {
-			if spec := sh.resolved(group, i); targets.Holds(s.claims.Record(group.ARN, spec.Target), holder) {
+			if spec := sh.resolved(group, i); s.claims.Record(group.ARN, spec.Target).ClaimOf(holder) != nil {
 				own[i] = spec
 			}
 		}
@@ -38,7 +37,7 @@ func (s *Service) Deregister(ctx context.Context, call Call, w Write, keep bool)
 	}
 	for _, group := range known {
 		if len(sh.open()) > 0 {
-			sh.failOnOtherPorts(group, sh.open(), "you hold it", portsOf(recordsWhere(s.claims.Records(group.ARN), func(r model.Record) bool { return targets.Holds(r, holder) })))
+			sh.failOnOtherPorts(group, sh.open(), "you hold it", portsOf(recordsWhere(s.claims.Records(group.ARN), func(r model.Record) bool { return r.ClaimOf(holder) != nil })))
 		}
 	}
 	if open := sh.open(); len(open) > 0 {

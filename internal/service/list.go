@@ -88,6 +88,5 @@ func statusOf(group model.GroupRef, target model.Target, view groups.View, recor
 }
 
 func claimStatus(group model.GroupRef, record model.Record, claim model.Claim, covers targets.Coverage) ClaimStatus {
-	covered, err := covers(record.Target, claim)
-	return ClaimStatus{Claim: claim, Group: group, Target: model.TargetSpec{Target: record.Target, Placement: record.Asked}, Unauthorized: !covered && err == nil}
+	return ClaimStatus{Claim: claim, Group: group, Target: model.TargetSpec{Target: record.Target, Placement: record.Asked}, Unauthorized: covers.Denies(record.Target, claim)}
 }

@@ -69,8 +69,7 @@ func (s *Service) ListClaims(ctx context.Context, call Call, filter ClaimFilter,
 			if len(claims) == page.Size {
 				return claims, true, nil
 			}
-			covered, err := covers(claim.Target.Target, claim.Claim)
-			claim.Unauthorized = !covered && err == nil
+			claim.Unauthorized = covers.Denies(claim.Target.Target, claim.Claim)
 			claims = append(claims, claim)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/policy"
+	"github.com/tgbroker/tgbroker/internal/targets"
 )
 
 // Renew extends the holder's leases that a grant still covers, and returns all
@@ -38,15 +39,11 @@ func (s *Service) Renew(ctx context.Context, call Call, ref model.GroupRef, inst
 func (s *Service) renew(ctx context.Context, call Call, scope policy.Scope, group model.GroupRef, own []model.Record) ([]TargetStatus, error) {
 	stored := s.access.quietCoverage(ctx, group)
 	// The caller is judged as it is now: its address may not be the one that registered.
-	covers := func(target model.Target, claim model.Claim) (bool, error) {
+	var covers targets.Coverage = func(target model.Target, claim model.Claim) (bool, error) {
 		claim.Caller = call.Caller
 		return stored(target, claim)
 	}
-	// Tags that cannot be read take no lease away.
-	renewable := slices.DeleteFunc(slices.Clone(own), func(r model.Record) bool {
-		covered, err := covers(r.Target, r.Claims[0])
-		return !covered && err == nil
-	})
+	renewable := slices.DeleteFunc(slices.Clone(own), func(r model.Record) bool { return covers.Denies(r.Target, r.Claims[0]) })
 	if len(renewable) == 0 {
 		var tags model.Tags
 		if scope = scope.Lasting(own[0].Claims[0].TTL); scope.NeedsTags(group, []model.Target{own[0].Target}) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/store"
+	"github.com/tgbroker/tgbroker/internal/store/sample"
 	"github.com/tgbroker/tgbroker/internal/store/storetest"
 )
 
@@ -18,7 +19,7 @@ func TestSQLiteConforms(t *testing.T) { storetest.Run(t, newFile) }
 
 // Each file in testdata has one schema. Never regenerate one: every later release must open it.
 func TestEveryEarlierFileStillOpens(t *testing.T) {
-	for name, want := range map[string][]model.GroupRecords{"v1.sqlite": storetest.FirstSchema(), "v2.sqlite": storetest.EveryField()} {
+	for name, want := range map[string][]model.GroupRecords{"v1.sqlite": sample.FirstSchema(), "v2.sqlite": sample.EveryField()} {
 		at := newFile(t)
 		content, err := os.ReadFile(filepath.Join("testdata", name))
 		if err != nil || os.WriteFile(at.Path, content, 0o600) != nil {

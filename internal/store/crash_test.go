@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+
+	"github.com/tgbroker/tgbroker/internal/store/sample"
 )
 
 // childPathVariable makes the test binary act as a broker that is about to be killed.
@@ -25,7 +27,7 @@ func TestMain(m *testing.M) {
 func saveForever(path string) error {
 	s, err := Open(context.Background(), path)
 	for n := 0; err == nil; n++ {
-		if err = s.Save(inShop(heldRecord(n))); err == nil {
+		if err = s.Save(sample.InShop(sample.HeldRecord(n))); err == nil {
 			_, err = fmt.Println(n)
 		}
 	}
@@ -66,7 +68,7 @@ func TestKilledBrokerLosesNothingAndFreesTheStore(t *testing.T) {
 	if len(groups) != 1 {
 		t.Fatalf("loaded %d groups, want 1", len(groups))
 	}
-	wantLoaded(t, s, inShop(heldRecords(max(acknowledged, len(groups[0].Records)))...))
+	wantLoaded(t, s, sample.InShop(heldRecords(max(acknowledged, len(groups[0].Records)))...))
 }
 
 func TestKillDuringTheFirstOpenLeavesAUsableStore(t *testing.T) {
@@ -78,7 +80,7 @@ func TestKillDuringTheFirstOpenLeavesAUsableStore(t *testing.T) {
 			must(t, t.Context().Err())
 		}
 		kill()
-		must(t, open(t, path).Save(inShop(heldRecord(1))))
+		must(t, open(t, path).Save(sample.InShop(sample.HeldRecord(1))))
 	}
 }
 

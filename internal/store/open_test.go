@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tgbroker/tgbroker/internal/store/sample"
 )
 
 func readFile(t *testing.T, path string) []byte {
@@ -44,7 +46,7 @@ func closedStore(t *testing.T) string {
 	t.Helper()
 	path := newPath(t)
 	s := open(t, path)
-	must(t, s.Save(inShop(heldRecords(200)...)))
+	must(t, s.Save(sample.InShop(heldRecords(200)...)))
 	must(t, s.Close())
 	return path
 }
@@ -159,15 +161,15 @@ func TestSecondOpenIsRefusedUnderAnyName(t *testing.T) {
 		_, err := Open(t.Context(), path)
 		wantUnavailable(t, err, path, "in use by another broker")
 	}
-	must(t, first.Save(inShop(heldRecord(1))))
+	must(t, first.Save(sample.InShop(sample.HeldRecord(1))))
 	must(t, first.Close())
-	wantLoaded(t, open(t, "data/broker.db"), inShop(heldRecord(1)))
+	wantLoaded(t, open(t, "data/broker.db"), sample.InShop(sample.HeldRecord(1)))
 }
 
 func TestNewFilesArePrivateAndNamedAsGiven(t *testing.T) {
 	for _, name := range []string{"a b?mode=memory#c%41.db", ":memory:", "file:x"} {
 		t.Chdir(t.TempDir())
-		must(t, open(t, name).Save(inShop(heldRecord(1))))
+		must(t, open(t, name).Save(sample.InShop(sample.HeldRecord(1))))
 		entries, err := os.ReadDir(".")
 		must(t, err)
 		if len(entries) != 4 {
@@ -194,12 +196,12 @@ func TestLeftoversDoNotSpoilANewStore(t *testing.T) {
 func TestBackupOfARunningStoreOpens(t *testing.T) {
 	path, backup := newPath(t), newPath(t)
 	s := open(t, path)
-	must(t, s.Save(inShop(heldRecord(1))))
+	must(t, s.Save(sample.InShop(sample.HeldRecord(1))))
 	reader, err := connect(path, readWithLog)
 	must(t, err)
 	defer reader.Close()
 	_, err = reader.Exec(`VACUUM INTO $1`, backup)
 	must(t, err)
-	must(t, s.Save(inShop(heldRecord(2))))
-	wantLoaded(t, open(t, backup), inShop(heldRecord(1)))
+	must(t, s.Save(sample.InShop(sample.HeldRecord(2))))
+	wantLoaded(t, open(t, backup), sample.InShop(sample.HeldRecord(1)))
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -11,34 +10,17 @@ import (
 	"testing/synctest"
 
 	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/store/sample"
 )
-
-var shop = model.Group{
-	ARN:  model.GroupRef{Lane: model.Lane{Account: "222222222222", Region: "us-east-1"}, Name: "shop", ID: "0123456789abcdef"},
-	Type: model.TypeIP, Protocol: "HTTP", Port: 8080, VPC: "vpc-1", Family: model.IPv4,
-}
-
-func heldRecord(n int) model.Record {
-	return model.Record{
-		Target: model.Target{ID: model.TargetID(fmt.Sprintf("10.0.%d.%d", n/256%256, n%256)), Port: 8080},
-		Claims: []model.Claim{{Caller: model.Caller{Principal: "token:ci"}, State: model.ClaimHeld}},
-		Placed: true,
-	}
-}
 
 func heldRecords(count int) []model.Record {
 	records := make([]model.Record, count)
 	for n := range records {
-		records[n] = heldRecord(n)
+		records[n] = sample.HeldRecord(n)
 	}
 	return records
 }
 
-func inShop(records ...model.Record) model.GroupRecords {
-	return model.GroupRecords{Group: shop, Records: records}
-}
-
-// everyField is also the content of testdata/v1.sqlite.
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -79,31 +61,31 @@ func wantUnavailable(t *testing.T, err error, phrases ...string) {
 
 func TestSaveWorksAgainAfterAFullDisk(t *testing.T) {
 	s := open(t, newPath(t))
-	must(t, s.Save(inShop(heldRecord(0))))
+	must(t, s.Save(sample.InShop(sample.HeldRecord(0))))
 	_, err := s.db.Exec(`PRAGMA max_page_count = 1`)
 	must(t, err)
-	wantUnavailable(t, s.Save(inShop(heldRecords(500)...)), s.path, "full", fixSpace)
-	wantLoaded(t, s, inShop(heldRecord(0)))
+	wantUnavailable(t, s.Save(sample.InShop(heldRecords(500)...)), s.path, "full", fixSpace)
+	wantLoaded(t, s, sample.InShop(sample.HeldRecord(0)))
 
 	_, err = s.db.Exec(`PRAGMA max_page_count = 100000`)
 	must(t, err)
-	must(t, s.Save(inShop(heldRecords(500)...)))
-	wantLoaded(t, s, inShop(heldRecords(500)...))
+	must(t, s.Save(sample.InShop(heldRecords(500)...)))
+	wantLoaded(t, s, sample.InShop(heldRecords(500)...))
 }
 
 func TestSaveFailsWhileTheFileIsGone(t *testing.T) {
 	path := newPath(t)
 	s := open(t, path)
 	must(t, os.Rename(path, path+".moved"))
-	wantUnavailable(t, s.Save(inShop(heldRecord(1))), "moved, replaced or deleted")
+	wantUnavailable(t, s.Save(sample.InShop(sample.HeldRecord(1))), "moved, replaced or deleted")
 	must(t, os.Rename(path+".moved", path))
-	must(t, s.Save(inShop(heldRecord(1))))
+	must(t, s.Save(sample.InShop(sample.HeldRecord(1))))
 }
 
 func TestSaveAfterClose(t *testing.T) {
 	s := open(t, newPath(t))
 	must(t, s.Close())
-	wantUnavailable(t, s.Save(inShop(heldRecord(1))), "closed")
+	wantUnavailable(t, s.Save(sample.InShop(sample.HeldRecord(1))), "closed")
 }
 
 func TestCommitsAreSyncedToTheLog(t *testing.T) {
@@ -134,10 +116,10 @@ func TestSavesDuringACommitShareTheNextAndCloseWaitsForThem(t *testing.T) {
 				}
 			})
 		}
-		start(func() error { return s.Save(inShop(heldRecord(0))) })
+		start(func() error { return s.Save(sample.InShop(sample.HeldRecord(0))) })
 		synctest.Wait()
 		for n := 1; n < 1000; n++ {
-			start(func() error { return s.Save(inShop(heldRecord(n))) })
+			start(func() error { return s.Save(sample.InShop(sample.HeldRecord(n))) })
 		}
 		synctest.Wait()
 		start(s.Close)
@@ -148,13 +130,13 @@ func TestSavesDuringACommitShareTheNextAndCloseWaitsForThem(t *testing.T) {
 			t.Errorf("commits carried %v saves, want [1 999]", sizes)
 		}
 	})
-	wantLoaded(t, open(t, path), inShop(heldRecords(1000)...))
+	wantLoaded(t, open(t, path), sample.InShop(heldRecords(1000)...))
 }
 
 func BenchmarkLoneSave(b *testing.B) {
 	s := open(b, newPath(b))
 	for n := 0; b.Loop(); n++ {
-		must(b, s.Save(inShop(heldRecord(n))))
+		must(b, s.Save(sample.InShop(sample.HeldRecord(n))))
 	}
 }
 
@@ -182,7 +164,7 @@ func BenchmarkThousandConcurrentSaves(b *testing.B) {
 		var saves sync.WaitGroup
 		for n := range 1000 {
 			saves.Go(func() {
-				if err := s.Save(inShop(heldRecord(n))); err != nil {
+				if err := s.Save(sample.InShop(sample.HeldRecord(n))); err != nil {
 					b.Error(err)
 				}
 			})

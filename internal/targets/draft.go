@@ -9,14 +9,6 @@ import (
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
-// claimOf returns the holder's claim, to be changed in place, or nil.
-func (d *draft) claimOf(holder model.Holder) *model.Claim {
-	if i := slices.IndexFunc(d.Claims, func(c model.Claim) bool { return c.Holder() == holder }); i >= 0 {
-		return &d.Claims[i]
-	}
-	return nil
-}
-
 func (d *draft) dropClaims(matches func(model.Claim) bool) {
 	d.Claims = slices.DeleteFunc(d.Claims, matches)
 }
@@ -51,9 +43,12 @@ func (d *draft) fail(w *waiter, err *model.Error) {
 	d.answers = append(d.answers, answer{w, model.FailedResult(w.target, err)})
 }
 
+// startsWrite reports whether the draft has a write that the lane has yet to be given.
+func (d *draft) startsWrite() bool { return d.write != nil && d.write != d.before.write }
+
 // await makes the waiter's request depend on a write of that kind.
 func (d *draft) await(w *waiter, kind model.WriteKind) {
-	if d.send(kind, w.request.holder(), ""); d.write != d.before.write {
+	if d.send(kind, w.request.holder(), ""); d.startsWrite() {
 		d.write.Origin = w.request.origin
 	}
 	d.write.asked.Store(true)
@@ -81,7 +76,7 @@ func (d *draft) send(kind model.WriteKind, caller model.Holder, cause audit.Acti
 
 // overtake answers a waiter whose wish a later request has reversed.
 func (d *draft) overtake(w *waiter) {
-	claim := d.claimOf(w.request.holder())
+	claim := d.ClaimOf(w.request.holder())
 	switch {
 	case d.write.Kind == model.Add && claim != nil && claim.Evicted():
 		d.fail(w, evictedError(d.Target, *claim))

@@ -96,7 +96,7 @@ func (m *Manager) commit(g *group, e edit, drafts []*draft) error {
 			changed = append(changed, d.Record)
 		}
 	}
-	if i := slices.IndexFunc(drafts, func(d *draft) bool { return d.write != nil && d.write != d.before.write }); i >= 0 {
+	if i := slices.IndexFunc(drafts, (*draft).startsWrite); i >= 0 {
 		defer m.deps.Lanes.Expect(g.ARN.Lane, drafts[i].write.Kind)()
 	}
 	var err error
@@ -141,7 +141,7 @@ func (m *Manager) install(g *group, e edit, drafts []*draft, saveErr error) []*d
 	}
 	var writes []lane.Write
 	for _, d := range drafts {
-		if d.write != nil && d.write != d.before.write {
+		if d.startsWrite() {
 			d.write.Ticket, d.write.Recalled = lane.Ticket(m.tickets.Add(1)), m.recallWhenPaused(g.ARN.Lane, d.write)
 			writes = append(writes, d.write.Write)
 		}

@@ -36,7 +36,7 @@ func evict(d *draft, w *waiter) {
 // setEvictions sets the eviction of each of these holders' claims.
 func (d *draft) setEvictions(evictions map[model.Holder]model.Eviction) {
 	for holder, eviction := range evictions {
-		if claim := d.claimOf(holder); claim != nil {
+		if claim := d.ClaimOf(holder); claim != nil {
 			claim.Eviction = eviction
 		}
 	}

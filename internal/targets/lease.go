@@ -98,7 +98,7 @@ func (g *group) index(target model.Target, before, after []model.Claim) {
 // hearFrom starts the holder's lease again, if the draft is committed.
 func (d *draft) hearFrom(holder model.Holder) {
 	d.heardFrom = append(d.heardFrom, holder)
-	d.claimOf(holder).Lease = model.Lease{}
+	d.ClaimOf(holder).Lease = model.Lease{}
 }
 
 // renew carries out the draft's hearFrom, and reports whether a lease could now
@@ -106,10 +106,10 @@ func (d *draft) hearFrom(holder model.Holder) {
 func (g *group) renew(d *draft) (lapsesSooner bool) {
 	now := time.Now()
 	for _, holder := range d.heardFrom {
-		if claim := d.claimOf(holder); claim != nil {
+		if claim := d.ClaimOf(holder); claim != nil {
 			g.renewalOf(holder, d.Target).at = now
-			if i := slices.IndexFunc(d.before.Claims, func(c model.Claim) bool { return c.Holder() == holder }); i >= 0 {
-				g.noteReturn(d.before.Claims[i], now)
+			if was := d.before.ClaimOf(holder); was != nil {
+				g.noteReturn(*was, now)
 			}
 			lapsesSooner = lapsesSooner || claim.TTL != 0 && now.Add(claim.TTL).Before(g.lookAt)
 		}
@@ -145,7 +145,7 @@ func (m *Manager) Own(arn model.GroupRef, holder model.Holder) (own []model.Reco
 		now := time.Now()
 		for _, r := range g.renewed[holder] {
 			record := g.entries[r.target].Record
-			claim := record.Claims[slices.IndexFunc(record.Claims, func(c model.Claim) bool { return c.Holder() == holder })]
+			claim := *record.ClaimOf(holder)
 			if claim.Lease = g.clock.lease(claim, r.at, now); !isReleasing(claim) && !evictionLapsed(claim) {
 				record.Claims = []model.Claim{claim}
 				own = append(own, record)

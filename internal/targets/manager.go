@@ -37,6 +37,12 @@ type Store interface {
 // It fails if the answer depends on tags that cannot be read.
 type Coverage func(target model.Target, claim model.Claim) (bool, error)
 
+// Denies reports whether the claim is known not to be covered. Tags that cannot be read deny nothing.
+func (covers Coverage) Denies(target model.Target, claim model.Claim) bool {
+	covered, err := covers(target, claim)
+	return !covered && err == nil
+}
+
 // Authorizer judges stored claims.
 type Authorizer interface {
 	Coverage(ctx context.Context, group model.GroupRef) Coverage

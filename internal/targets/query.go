@@ -1,7 +1,6 @@
 package targets
 
 import (
-	"slices"
 	"time"
 
 	"github.com/tgbroker/tgbroker/internal/model"
@@ -45,11 +44,6 @@ func (m *Manager) Record(arn model.GroupRef, target model.Target) (record model.
 		g.mu.Unlock()
 	}
 	return record
-}
-
-// Holds reports whether the holder has a claim in the record.
-func Holds(record model.Record, holder model.Holder) bool {
-	return slices.ContainsFunc(record.Claims, func(c model.Claim) bool { return c.Holder() == holder })
 }
 
 // Census counts the claims in each state, with the evicted and the lapsed apart.

@@ -27,7 +27,7 @@ func register(d *draft, w *waiter) {
 	req, holder := w.request, w.request.holder()
 	d.dropClaims(isReleasing)
 	d.dropClaims(evictionLapsed)
-	claim := d.claimOf(holder)
+	claim := d.ClaimOf(holder)
 	if claim != nil && claim.Evicted() {
 		d.Claims = d.before.Claims
 		d.fail(w, evictedError(d.Target, *claim))
@@ -48,12 +48,12 @@ func register(d *draft, w *waiter) {
 		}
 	}
 	w.accept = func(d *draft) {
-		if claim := d.claimOf(holder); claim != nil {
+		if claim := d.ClaimOf(holder); claim != nil {
 			claim.Caller, claim.Note, claim.TTL = req.Caller, cmp.Or(req.Note, claim.Note), req.TTL
 			d.hearFrom(holder)
 		}
 	}
-	if d.await(w, model.Add); d.write != d.before.write {
+	if d.await(w, model.Add); d.startsWrite() {
 		d.write.Spec = w.target
 	}
 }

@@ -15,7 +15,7 @@ func (m *Manager) Release(ctx context.Context, req *Request) []model.Result {
 
 func release(d *draft, w *waiter) {
 	holder := w.request.holder()
-	claim := d.claimOf(holder)
+	claim := d.ClaimOf(holder)
 	if claim == nil {
 		d.answer(w, model.NotRegistered)
 		return
@@ -40,7 +40,7 @@ func release(d *draft, w *waiter) {
 		before := d.before.Claims
 		w.undo = func(d *draft) {
 			for _, was := range before {
-				if claim := d.claimOf(was.Holder()); claim != nil && isReleasing(*claim) {
+				if claim := d.ClaimOf(was.Holder()); claim != nil && isReleasing(*claim) {
 					claim.State = was.State
 				}
 			}
@@ -64,7 +64,7 @@ func (d *draft) leaveEvicted(w *waiter) {
 // Abandon drops the holder's claims and leaves AWS alone.
 func (m *Manager) Abandon(ctx context.Context, req *Request) []model.Result {
 	return m.run(ctx, req, operation{ready: idle, change: func(d *draft, w *waiter) {
-		claim := d.claimOf(req.holder())
+		claim := d.ClaimOf(req.holder())
 		if claim == nil {
 			d.answer(w, model.NotRegistered)
 			return

@@ -80,7 +80,7 @@ func (m *Manager) mayRepair(g *group, record model.Record, covers Coverage) bool
 func countUnauthorized(entries []*entry, covers Coverage) (count int) {
 	for _, e := range entries {
 		for _, claim := range e.Claims {
-			if covered, err := covers(e.Target, claim); !covered && err == nil {
+			if covers.Denies(e.Target, claim) {
 				count++
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/awssim"
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/store"
+	"github.com/tgbroker/tgbroker/internal/store/sample"
 	"github.com/tgbroker/tgbroker/internal/store/storetest"
 	"github.com/tgbroker/tgbroker/test/rig"
 )
@@ -28,7 +29,7 @@ func TestPostgreSQLConforms(t *testing.T) {
 
 func TestACommitThatTheNetworkHoldsBack(t *testing.T) {
 	pg := rig.StartPostgres(t)
-	relay, sample := rig.NewRelay(t, pg.Addr), storetest.EveryField()
+	relay, sample := rig.NewRelay(t, pg.Addr), sample.EveryField()
 	seat, err := store.Take(t.Context(), at(pg.URL(relay.Addr)), storetest.Replica("old", 3*time.Second))
 	rig.Must(t, err)
 	defer seat.Close()
@@ -63,7 +64,7 @@ func TestACommitIsDurableWhateverTheServersDefault(t *testing.T) {
 	rig.Must(t, pg.TryExec("ALTER ROLE ALL SET synchronous_commit = off"))
 	term, end := storetest.Begin(t, at(pg.URL()))
 	rig.Must(t, pg.TryExec("CHECKPOINT"))
-	saved := storetest.EveryField()[0]
+	saved := sample.EveryField()[0]
 	rig.Must(t, term.Save(saved))
 	pg.Crash()
 	pg.Start()

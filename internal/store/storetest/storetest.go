@@ -11,6 +11,7 @@ import (
 
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/store"
+	"github.com/tgbroker/tgbroker/internal/store/sample"
 )
 
 func must(t *testing.T, err error) {
@@ -66,37 +67,37 @@ func Run(t *testing.T, empty func(*testing.T) store.Location) {
 
 func everyFieldSurvives(t *testing.T, at store.Location) {
 	term, end := Begin(t, at)
-	for _, group := range EveryField() {
+	for _, group := range sample.EveryField() {
 		must(t, term.Save(group))
 	}
 	end()
 	term, _ = Begin(t, at)
-	if got, err := term.Load(t.Context()); err != nil || !reflect.DeepEqual(got, EveryField()) {
+	if got, err := term.Load(t.Context()); err != nil || !reflect.DeepEqual(got, sample.EveryField()) {
 		t.Fatalf("loaded %+v, %v", got, err)
 	}
 }
 
 func saveReplaces(t *testing.T, at store.Location) {
 	term, _ := Begin(t, at)
-	shared := heldRecord(1)
+	shared := sample.HeldRecord(1)
 	shared.Claims = append(shared.Claims, model.Claim{Instance: "second", State: model.ClaimHeld})
-	must(t, term.Save(inShop(shared, heldRecord(2), heldRecord(3))))
+	must(t, term.Save(sample.InShop(shared, sample.HeldRecord(2), sample.HeldRecord(3))))
 	shared.Claims, shared.Writing = shared.Claims[1:], true
-	must(t, term.Save(inShop(shared, model.Record{Target: heldRecord(2).Target})))
-	WantStored(t, at, inShop(shared, heldRecord(3)))
-	must(t, term.Save(inShop(model.Record{Target: shared.Target}, model.Record{Target: heldRecord(3).Target})))
+	must(t, term.Save(sample.InShop(shared, model.Record{Target: sample.HeldRecord(2).Target})))
+	WantStored(t, at, sample.InShop(shared, sample.HeldRecord(3)))
+	must(t, term.Save(sample.InShop(model.Record{Target: shared.Target}, model.Record{Target: sample.HeldRecord(3).Target})))
 	WantStored(t, at)
 }
 
 func badRecordFails(t *testing.T, at store.Location) {
 	term, _ := Begin(t, at)
-	bad := heldRecord(2)
+	bad := sample.HeldRecord(2)
 	bad.Claims[0].State = "lost"
-	if err := term.Save(inShop(heldRecord(1), bad)); !model.HasReason(err, model.StoreUnavailable) {
+	if err := term.Save(sample.InShop(sample.HeldRecord(1), bad)); !model.HasReason(err, model.StoreUnavailable) {
 		t.Fatalf("got %v", err)
 	}
-	must(t, term.Save(inShop(heldRecord(3))))
-	WantStored(t, at, inShop(heldRecord(3)))
+	must(t, term.Save(sample.InShop(sample.HeldRecord(3))))
+	WantStored(t, at, sample.InShop(sample.HeldRecord(3)))
 }
 
 func concurrentSaves(t *testing.T, at store.Location) {
@@ -104,14 +105,14 @@ func concurrentSaves(t *testing.T, at store.Location) {
 	want, failures := make([]model.Record, 200), make([]error, 200)
 	var saves sync.WaitGroup
 	for i := range want {
-		want[i] = heldRecord(i)
-		saves.Go(func() { failures[i] = term.Save(inShop(want[i])) })
+		want[i] = sample.HeldRecord(i)
+		saves.Go(func() { failures[i] = term.Save(sample.InShop(want[i])) })
 	}
 	saves.Wait()
 	for _, err := range failures {
 		must(t, err)
 	}
-	WantStored(t, at, inShop(want...))
+	WantStored(t, at, sample.InShop(want...))
 }
 
 func oneTerm(t *testing.T, at store.Location) {
@@ -125,7 +126,7 @@ func oneTerm(t *testing.T, at store.Location) {
 		t.Fatal("a second term began, or the first does not hold")
 	}
 	end()
-	if err := term.Save(inShop(heldRecord(1))); !model.HasReason(err, model.StoreUnavailable) {
+	if err := term.Save(sample.InShop(sample.HeldRecord(1))); !model.HasReason(err, model.StoreUnavailable) {
 		t.Fatalf("a save after the term gave %v", err)
 	}
 	Begin(t, at)
@@ -134,11 +135,11 @@ func oneTerm(t *testing.T, at store.Location) {
 
 func fill(t *testing.T, at store.Location) {
 	_, end := Begin(t, at)
-	outcomes := []bool{store.Fill(t.Context(), at, EveryField()) == nil}
+	outcomes := []bool{store.Fill(t.Context(), at, sample.EveryField()) == nil}
 	end()
-	outcomes = append(outcomes, store.Fill(t.Context(), at, EveryField()) == nil, store.Fill(t.Context(), at, []model.GroupRecords{inShop(heldRecord(1))}) == nil)
+	outcomes = append(outcomes, store.Fill(t.Context(), at, sample.EveryField()) == nil, store.Fill(t.Context(), at, []model.GroupRecords{sample.InShop(sample.HeldRecord(1))}) == nil)
 	if fmt.Sprint(outcomes) != "[false true false]" {
 		t.Errorf("filling a store in use, an empty one and a full one gave %v", outcomes)
 	}
-	WantStored(t, at, EveryField()...)
+	WantStored(t, at, sample.EveryField()...)
 }

@@ -1,4 +1,5 @@
-package storetest
+// Package sample has the records that the tests of the stores and of backups share.
+package sample
 
 import (
 	"fmt"
@@ -8,12 +9,14 @@ import (
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
-var shop = model.Group{
+// Shop is a group of IP targets.
+var Shop = model.Group{
 	ARN:  model.GroupRef{Lane: model.Lane{Account: "222222222222", Region: "us-east-1"}, Name: "shop", ID: "0123456789abcdef"},
 	Type: model.TypeIP, Protocol: "HTTP", Port: 8080, VPC: "vpc-1", Family: model.IPv4,
 }
 
-func heldRecord(n int) model.Record {
+// HeldRecord returns the nth of a series of registered targets, each with one claim.
+func HeldRecord(n int) model.Record {
 	return model.Record{
 		Target: model.Target{ID: model.TargetID(fmt.Sprintf("10.0.%d.%d", n/256%256, n%256)), Port: 8080},
 		Claims: []model.Claim{{Caller: model.Caller{Principal: "token:ci"}, State: model.ClaimHeld}},
@@ -21,19 +24,20 @@ func heldRecord(n int) model.Record {
 	}
 }
 
-func inShop(records ...model.Record) model.GroupRecords {
-	return model.GroupRecords{Group: shop, Records: records}
+// InShop puts the records in Shop.
+func InShop(records ...model.Record) model.GroupRecords {
+	return model.GroupRecords{Group: Shop, Records: records}
 }
 
 // FirstSchema has every field that the first schema has.
 func FirstSchema() []model.GroupRecords {
 	const awkward = "it's \"quoted\"; -- \x00 é 🙂\n"
-	lambda := model.Group{ARN: model.GroupRef{Lane: shop.ARN.Lane, Name: "fn", ID: "fedcba9876543210"}, Type: model.TypeLambda}
+	lambda := model.Group{ARN: model.GroupRef{Lane: Shop.ARN.Lane, Name: "fn", ID: "fedcba9876543210"}, Type: model.TypeLambda}
 	return []model.GroupRecords{
 		{Group: lambda, Records: []model.Record{
 			{Target: model.Target{ID: "arn:aws:lambda:us-east-1:222222222222:function:f:7"}, Writing: true},
 		}},
-		inShop(heldRecord(9), model.Record{
+		InShop(HeldRecord(9), model.Record{
 			Target: model.Target{ID: "10.0.0.10", Port: 65535},
 			Claims: []model.Claim{
 				{
