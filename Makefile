@@ -1,16 +1,31 @@
-# build, run and test need only Go. The rest need the programs that
+# build, install, run and test need only Go. The rest need the programs that
 # `make tools` installs, or your own on PATH.
-export PATH := $(CURDIR)/.tools/lint/bin:$(PATH):$(CURDIR)/.tools/peers/bin:$(CURDIR)/.tools/moto/bin:$(CURDIR)/.tools/aws/bin:$(CURDIR)/.tools/postgres/bin
+TOOLS := $(CURDIR)/.tools
+export PATH := $(TOOLS)/lint/bin:$(PATH):$(TOOLS)/peers/bin:$(TOOLS)/ship/bin:$(TOOLS)/moto/bin:$(TOOLS)/aws/bin:$(TOOLS)/postgres/bin:$(TOOLS)/debian/bin
 
+# Every build of a program has these settings, so that all share one cache.
+STATIC := CGO_ENABLED=0 GOFLAGS="$(strip $(shell go env GOFLAGS) -trimpath)"
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+STAMP := -ldflags "-X github.com/tgbroker/tgbroker/internal/buildinfo.release=$(VERSION)"
+# What `make dist` builds for.
+PLATFORMS ?= linux_amd64, linux_arm64, darwin_amd64, darwin_arm64
+# The launcher of conda-forge's cfn-lint does not work.
+CFN_LINT := $(if $(wildcard $(TOOLS)/cfn),$(TOOLS)/cfn/bin/python -W ignore -c 'from cfnlint.runner import main; main()',env cfn-lint)
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # The commit whose API the working tree must not break.
 BASE ?= $(shell git merge-base HEAD origin/main 2>/dev/null || git rev-parse HEAD)
 
-.PHONY: build run test e2e chaos bench lint generate check-api release-api tools
+.PHONY: build install dist run test e2e chaos bench lint generate check-api release-api tools
 
 build:
-	go build -o bin/ ./cmd/...
+	$(STATIC) go build $(STAMP) -o bin/ ./cmd/...
+
+install:
+	$(STATIC) go install $(STAMP) ./cmd/...
+
+dist:
+	sed 's/^\(    targets:\) \[.*\]/\1 [$(PLATFORMS)]/' .goreleaser.yaml | env goreleaser release --snapshot --clean --timeout 2h --config -
 
 run: build
 	bin/broker dev $(ARGS)
@@ -19,18 +34,21 @@ test:
 	go test $(RACE) -count=1 ./...
 
 e2e:
-	go test -tags e2e -count=1 ./test/e2e
+	$(STATIC) go test -tags e2e -count=1 -timeout 20m $(ARGS) ./test/e2e
 
 chaos:
-	go test -tags e2e -count=1 -timeout 1h -v ./test/chaos $(ARGS)
+	$(STATIC) go test -tags e2e -count=1 -timeout 1h -v ./test/chaos $(ARGS)
 
 bench:
-	go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 1h $(ARGS) ./test/bench
+	$(STATIC) go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 1h $(ARGS) ./test/bench
 
 lint:
-	go vet -tags e2e,bench ./...
+	$(STATIC) go vet -tags e2e,bench ./...
 	go mod tidy -diff
-	env golangci-lint run --allow-serial-runners
+	$(STATIC) golangci-lint run --allow-serial-runners
+	env shellcheck .ci/*
+	env actionlint
+	$(CFN_LINT) deploy/cloudformation/*.yaml
 
 generate:
 	env buf generate

@@ -42,7 +42,9 @@ func Program(t testing.TB, dir string) string {
 	name := filepath.Base(dir)
 	path := filepath.Join(binDir, name)
 	build, _ := builds.LoadOrStore(name, sync.OnceValue(func() error {
-		if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, "github.com/tgbroker/tgbroker/"+dir).CombinedOutput(); err != nil {
+		cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", path, "github.com/tgbroker/tgbroker/"+dir)
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // As in the Makefile, whose cache this shares.
+		if output, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("building %s: %w\n%s", name, err, output)
 		}
 		return nil

@@ -1,0 +1,74 @@
+# Prometheus rules. docs/runbook.md has an entry for each alert.
+# To scope them to one broker, replace the matcher on the job, as the chart does.
+groups:
+  - name: tgbroker
+    rules:
+      - alert: TgbrokerNoActiveReplica
+        expr: |
+          max by (job, namespace) (tgbroker_active{job=~".+"}) == 0
+          or absent(tgbroker_active{job=~".+"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No tgbroker replica is active, so no target can be added or removed.
+          runbook: docs/runbook.md#tgbrokernoactivereplica
+
+      # Without credentials of its own the broker never reaches STS, so no account is named.
+      - alert: TgbrokerAssumeRoleFailing
+        expr: |
+          sum by (job, namespace, account) (rate(tgbroker_aws_calls_total{job=~".+", action="AssumeRole", result!="ok"}[5m])) > 0
+          or on (job, namespace) sum by (job, namespace) (rate(tgbroker_credential_refreshes_total{job=~".+", result="error"}[5m])) > 0
+        for: 7m
+        labels: {severity: critical}
+        annotations:
+          summary: 'tgbroker cannot get credentials{{ with $labels.account }} for account {{ . }}{{ end }}.'
+          runbook: docs/runbook.md#tgbrokerassumerolefailing
+
+      - alert: TgbrokerLaneThrottled
+        expr: |
+          sum by (job, namespace, account, region) (rate(tgbroker_aws_calls_total{job=~".+", result="throttled"}[5m]))
+          / sum by (job, namespace, account, region) (rate(tgbroker_aws_calls_total{job=~".+"}[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: AWS throttles {{ $value | humanizePercentage }} of tgbroker's calls in {{ $labels.account }}/{{ $labels.region }}.
+          runbook: docs/runbook.md#tgbrokerlanethrottled
+
+      - alert: TgbrokerLapsedHealthyTargets
+        expr: max by (job, namespace) (tgbroker_lapsed_healthy_targets{job=~".+"}) > 0
+        for: 3m # Well within the default healthyGrace.
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value }} targets take traffic although their leases have lapsed.'
+          runbook: docs/runbook.md#tgbrokerlapsedhealthytargets
+
+      - alert: TgbrokerUnauthorizedClaims
+        expr: max by (job, namespace) (tgbroker_unauthorized_claims{job=~".+"}) > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value }} claims are no longer covered by any grant.'
+          runbook: docs/runbook.md#tgbrokerunauthorizedclaims
+
+      - alert: TgbrokerReloadRejected
+        expr: min by (job, namespace) (tgbroker_config_last_reload_successful{job=~".+"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: tgbroker has rejected its configuration, and would not start again with it.
+          runbook: docs/runbook.md#tgbrokerreloadrejected
+
+      - alert: TgbrokerCertificateExpiring
+        expr: min by (job, namespace) (tgbroker_tls_certificate_expiry_timestamp_seconds{job=~".+"}) - time() < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: tgbroker's certificate has {{ $value | humanizeDuration }} left.
+          runbook: docs/runbook.md#tgbrokercertificateexpiring
+
+      - alert: TgbrokerAuditFailing
+        expr: sum by (job, namespace) (increase(tgbroker_audit_failures_total{job=~".+"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: tgbroker cannot write its audit log.
+          runbook: docs/runbook.md#tgbrokerauditfailing

@@ -1,0 +1,104 @@
+image:
+  # Required. Build it from the Dockerfile's target "broker".
+  repository: ""
+  # Give one of these.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The broker's configuration (docs/configuration.md), less the keys that the chart
+# sets: listen, adminListen, tls, plaintext and store. The audit log goes to standard output.
+config:
+  accounts: []
+  identities: {}
+  grants: []
+
+# Public files that appear beside the configuration, by name: an issuer's keys, a CA.
+files: {}
+# Secrets whose keys appear there too: external ids.
+secrets: []
+
+aws:
+  # Required. Where the broker calls STS.
+  region: ""
+  # Give one of these: the role for IRSA, or true if a Pod Identity association names the service account.
+  roleArn: ""
+  podIdentity: false
+
+tls:
+  # Give one of these: a Secret with tls.crt and tls.key, or a cert-manager issuer.
+  secretName: ""
+  certManager:
+    issuerRef: {}
+    # The names that other clusters call. Those of the headless Service are added.
+    dnsNames: []
+  # One of the files above, to accept client certificates.
+  clientCAFile: ""
+
+# More than one needs postgres.url.
+replicas: 1
+
+postgres:
+  # Such as postgres://tgbroker@db.example/tgbroker?sslmode=verify-full. Empty means SQLite on a volume.
+  url: ""
+  passwordSecret: {name: "", key: password}
+  # One of the files above, if the system's CAs will not do.
+  caFile: ""
+
+# The volume for SQLite. It outlives `helm uninstall`.
+persistence:
+  existingClaim: ""
+  storageClass: ""
+  size: 1Gi
+
+nlb:
+  enabled: false
+  # For EKS Auto Mode: eks.amazonaws.com/nlb
+  loadBalancerClass: service.k8s.aws/nlb
+  # Required. The callers' ranges.
+  sourceRanges: []
+  # Required with the network policy. The balancer's subnets, from which it checks the admin port.
+  subnetCIDRs: []
+  annotations: {}
+
+networkPolicy:
+  enabled: true
+  # Who may reach the API. Empty means anyone.
+  apiFrom: []
+  # Who may reach the admin port, which has no authentication.
+  adminFrom:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: monitoring}
+  # DNS, HTTPS, PostgreSQL's port and the Pod Identity agent are allowed already.
+  extraEgress: []
+
+monitoring:
+  # These two need the Prometheus operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # For all three, such as the label that your Prometheus selects.
+  labels: {}
+
+serviceAccount:
+  # The release's full name by default.
+  name: ""
+  annotations: {}
+
+logLevel: info
+# More variables, such as HTTPS_PROXY or OTEL_EXPORTER_OTLP_ENDPOINT.
+env: []
+# Enough for about 20,000 targets (docs/performance.md).
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+  limits: {memory: 1Gi}
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# DoNotSchedule makes the spread over zones a requirement.
+zoneSpread: ScheduleAnyway

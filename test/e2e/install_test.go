@@ -1,0 +1,82 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"crypto/sha256"
+	"debug/buildinfo"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/tgbroker/tgbroker/test/rig"
+)
+
+func commandNames(t *testing.T) (names []string) {
+	entries, err := os.ReadDir(rig.ProjectPath(t, "cmd"))
+	rig.Must(t, err)
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
+}
+
+// wantStaticPrograms checks that the folder has every command, with no cgo, and knowing its version.
+func wantStaticPrograms(t *testing.T, dir, version string) {
+	t.Helper()
+	for _, name := range commandNames(t) {
+		build, err := buildinfo.ReadFile(filepath.Join(dir, name))
+		rig.Must(t, err)
+		rig.Contains(t, build.String(), "CGO_ENABLED=0")
+		rig.Contains(t, rig.Output(t, nil, filepath.Join(dir, name), "--version"), version)
+	}
+}
+
+// It tests the last commit, and not the working tree.
+func TestAnArchiveAndAnInstallWorkWithNoCheckoutInReach(t *testing.T) {
+	peer(t, "goreleaser")
+	clone, gobin, unpacked := filepath.Join(t.TempDir(), "clone"), t.TempDir(), t.TempDir()
+	rig.Output(t, nil, "git", "clone", "--quiet", "file://"+rig.ProjectPath(t, "."), clone)
+	commit := strings.TrimSpace(rig.Output(t, nil, "git", "-C", clone, "describe", "--tags", "--always"))
+	rig.Output(t, []string{"GOBIN=" + gobin}, "make", "-C", clone, "install", "dist", "PLATFORMS="+runtime.GOOS+"_"+runtime.GOARCH)
+
+	sums, err := os.ReadFile(filepath.Join(clone, "dist", "checksums.txt"))
+	rig.Must(t, err)
+	sum, name, _ := strings.Cut(strings.TrimSpace(string(sums)), "  ")
+	archive, err := os.ReadFile(filepath.Join(clone, "dist", name))
+	rig.Must(t, err)
+	rig.Equal(t, "the checksum", fmt.Sprintf("%x", sha256.Sum256(archive)), sum)
+	rig.Output(t, nil, "tar", "-xzf", filepath.Join(clone, "dist", name), "-C", unpacked)
+	rig.Must(t, os.RemoveAll(clone))
+
+	wantStaticPrograms(t, gobin, commit)
+	rig.TryTheREADME(t, gobin)
+	wantStaticPrograms(t, unpacked, strings.Split(name, "_")[1])
+	rig.TryTheREADME(t, unpacked)
+	rig.Contains(t, rig.Output(t, nil, peer(t, "grpcurl"), "-plaintext", "-use-reflection=false", "-protoset", filepath.Join(unpacked, "tgbroker.protoset"),
+		"-H", "authorization: Bearer dev-token", rig.StartDev(t, filepath.Join(unpacked, "broker")), "tgbroker.v1.BrokerService/WhoAmI"), "token:dev")
+	rig.Output(t, helmEnv(t), peer(t, "helm"), "show", "chart", filepath.Join(unpacked, brokerChart))
+}
+
+// No image is built. The Dockerfile's own build command runs on the files that its context would have.
+func TestTheDockerfileBuildsEveryProgramForANonRootImage(t *testing.T) {
+	context, dockerfile := t.TempDir(), strings.ReplaceAll(rig.ProjectFile(t, "Dockerfile"), "\\\n", "")
+	for _, kept := range regexp.MustCompile(`(?m)^!(.*)$`).FindAllStringSubmatch(rig.ProjectFile(t, ".dockerignore"), -1) {
+		rig.Output(t, nil, "cp", "-R", rig.ProjectPath(t, kept[1]), context)
+	}
+	build := regexp.MustCompile(`(?m)^RUN (.*go build.*)$`).FindStringSubmatch(dockerfile)[1]
+	rig.Output(t, []string{"VERSION=v9.8.7", "CONTEXT=" + context}, "sh", "-ec", `cd "$CONTEXT"; `+build)
+	wantStaticPrograms(t, filepath.Join(context, "out"), "v9.8.7")
+	for _, copied := range regexp.MustCompile(`--from=build /src/(\S+)`).FindAllStringSubmatch(dockerfile, -1) {
+		_, err := os.Stat(filepath.Join(context, copied[1]))
+		rig.Must(t, err)
+	}
+	rig.Contains(t, dockerfile, "\nUSER 65532:65532\n")
+	for _, name := range commandNames(t) {
+		rig.Contains(t, dockerfile, fmt.Sprintf("FROM base AS %[1]s\nCOPY --from=build /src/out/%[1]s /\nENTRYPOINT [\"/%[1]s\"]\n", name))
+	}
+}

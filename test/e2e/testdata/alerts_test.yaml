@@ -1,0 +1,103 @@
+# For `promtool test rules`. Each alert is silent on a healthy broker or a blip, and fires on its fault.
+rule_files: [../../../deploy/charts/tgbroker/monitoring/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a takeover, then only standbys, then nothing at all
+    interval: 1m
+    input_series:
+      - {series: 'tgbroker_active{job="b", instance="1"}', values: 1 1 0 0 0 0 0 0 stale}
+      - {series: 'tgbroker_active{job="b", instance="2"}', values: 0 0 0 1 1 0 0 0 stale}
+    alert_rule_test:
+      - {alertname: TgbrokerNoActiveReplica, eval_time: 2m}
+      - {alertname: TgbrokerNoActiveReplica, eval_time: 4m}
+      - alertname: TgbrokerNoActiveReplica
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: b}
+            exp_annotations: &inactive
+              summary: No tgbroker replica is active, so no target can be added or removed.
+              runbook: docs/runbook.md#tgbrokernoactivereplica
+      - alertname: TgbrokerNoActiveReplica
+        eval_time: 10m
+        exp_alerts: [{exp_labels: {severity: critical}, exp_annotations: *inactive}]
+
+  - name: one account is denied for good and another once; a second broker has no credentials
+    interval: 1m
+    input_series:
+      - {series: 'tgbroker_aws_calls_total{job="b", account="222222222222", action="AssumeRole", result="denied"}', values: 0+3x20}
+      - {series: 'tgbroker_aws_calls_total{job="b", account="333333333333", action="AssumeRole", result="denied"}', values: 0 1x19}
+      - {series: 'tgbroker_aws_calls_total{job="b", account="444444444444", action="AssumeRole", result="ok"}', values: 0+1x20}
+      - {series: 'tgbroker_credential_refreshes_total{job="b", result="error"}', values: 0+3x20}
+      - {series: 'tgbroker_credential_refreshes_total{job="c", result="error"}', values: 0+3x20}
+    alert_rule_test:
+      - {alertname: TgbrokerAssumeRoleFailing, eval_time: 5m}
+      - alertname: TgbrokerAssumeRoleFailing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: b, account: "222222222222"}
+            exp_annotations: {summary: tgbroker cannot get credentials for account 222222222222., runbook: "docs/runbook.md#tgbrokerassumerolefailing"}
+          - exp_labels: {severity: critical, job: c}
+            exp_annotations: {summary: tgbroker cannot get credentials., runbook: "docs/runbook.md#tgbrokerassumerolefailing"}
+
+  - name: one lane is throttled often and another rarely
+    interval: 1m
+    input_series:
+      - {series: 'tgbroker_aws_calls_total{job="b", account="222222222222", region="us-east-1", result="throttled"}', values: 0+25x20}
+      - {series: 'tgbroker_aws_calls_total{job="b", account="222222222222", region="us-east-1", result="ok"}', values: 0+75x20}
+      - {series: 'tgbroker_aws_calls_total{job="b", account="222222222222", region="eu-west-1", result="throttled"}', values: 0+1x20}
+      - {series: 'tgbroker_aws_calls_total{job="b", account="222222222222", region="eu-west-1", result="ok"}', values: 0+99x20}
+    alert_rule_test:
+      - {alertname: TgbrokerLaneThrottled, eval_time: 5m}
+      - alertname: TgbrokerLaneThrottled
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: b, account: "222222222222", region: us-east-1}
+            exp_annotations: {summary: AWS throttles 25% of tgbroker's calls in 222222222222/us-east-1., runbook: "docs/runbook.md#tgbrokerlanethrottled"}
+
+  - name: a blip, and then a lasting fault, on one replica of two
+    interval: 1m
+    input_series:
+      - {series: 'tgbroker_lapsed_healthy_targets{job="b", instance="1"}', values: 0 1 0 0 0 40x10}
+      - {series: 'tgbroker_lapsed_healthy_targets{job="b", instance="2"}', values: 0x15}
+      - {series: 'tgbroker_unauthorized_claims{job="b", instance="1"}', values: 0 1 0 0 0 7x10}
+      - {series: 'tgbroker_unauthorized_claims{job="b", instance="2"}', values: 0x15}
+      - {series: 'tgbroker_config_last_reload_successful{job="b", instance="1"}', values: 1 0 1 1 1 0x10}
+      - {series: 'tgbroker_config_last_reload_successful{job="b", instance="2"}', values: 1x15}
+      - {series: 'tgbroker_audit_failures_total{job="b", instance="1"}', values: 0 0 0 0 0 2x10}
+    alert_rule_test:
+      - {alertname: TgbrokerLapsedHealthyTargets, eval_time: 1m}
+      - {alertname: TgbrokerUnauthorizedClaims, eval_time: 1m}
+      - {alertname: TgbrokerReloadRejected, eval_time: 1m}
+      - {alertname: TgbrokerAuditFailing, eval_time: 4m}
+      - alertname: TgbrokerLapsedHealthyTargets
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: b}
+            exp_annotations: {summary: 40 targets take traffic although their leases have lapsed., runbook: "docs/runbook.md#tgbrokerlapsedhealthytargets"}
+      - alertname: TgbrokerUnauthorizedClaims
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: b}
+            exp_annotations: {summary: 7 claims are no longer covered by any grant., runbook: "docs/runbook.md#tgbrokerunauthorizedclaims"}
+      - alertname: TgbrokerReloadRejected
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: b}
+            exp_annotations: {summary: "tgbroker has rejected its configuration, and would not start again with it.", runbook: "docs/runbook.md#tgbrokerreloadrejected"}
+      - alertname: TgbrokerAuditFailing
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: b}
+            exp_annotations: {summary: tgbroker cannot write its audit log., runbook: "docs/runbook.md#tgbrokerauditfailing"}
+
+  - name: a certificate that has 14 days and an hour left at the start
+    interval: 1m
+    input_series:
+      - {series: 'tgbroker_tls_certificate_expiry_timestamp_seconds{job="b"}', values: 1213200x130}
+    alert_rule_test:
+      - {alertname: TgbrokerCertificateExpiring, eval_time: 1h}
+      - alertname: TgbrokerCertificateExpiring
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: b}
+            exp_annotations: {summary: tgbroker's certificate has 13d 23h 0m 0s left., runbook: "docs/runbook.md#tgbrokercertificateexpiring"}
