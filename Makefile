@@ -1,7 +1,7 @@
 # build, install, run and test need only Go. The rest need the programs that
 # `make tools` installs, or your own on PATH.
 TOOLS := $(CURDIR)/.tools
-export PATH := $(TOOLS)/lint/bin:$(PATH):$(TOOLS)/peers/bin:$(TOOLS)/ship/bin:$(TOOLS)/moto/bin:$(TOOLS)/aws/bin:$(TOOLS)/postgres/bin:$(TOOLS)/debian/bin
+export PATH := $(subst $() ,:,$(patsubst %,$(TOOLS)/%/bin,lint peers ship moto aws debian)):$(PATH):$(TOOLS)/postgres/bin
 
 # Every build of a program has these settings, so that all share one cache.
 STATIC := CGO_ENABLED=0 GOFLAGS="$(strip $(shell go env GOFLAGS) -trimpath)"

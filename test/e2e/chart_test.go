@@ -78,7 +78,7 @@ func TestTheAPIServerAcceptsTheChartInEachModeAsRestricted(t *testing.T) {
 		rig.Output(t, helmEnv(t), peer(t, "helm"), append([]string{"lint", "--strict", chart}, modes[i]...)...)
 		k8s.helm(append([]string{"install", "tgbroker", chart, "-n", namespace}, modes[i]...)...)
 		manifest := rig.WriteFile(t, t.TempDir(), "manifest.yaml", k8s.helm("get", "manifest", "tgbroker", "-n", namespace))
-		accepted := k8s.kubectl("apply", "--server-side", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", manifest, "-o", "jsonpath={.items[*].kind}")
+		accepted := k8s.kubectl("apply", "--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", manifest, "-o", "jsonpath={.items[*].kind}")
 		rig.Equal(t, "the objects", slices.Sorted(strings.FieldsSeq(accepted)), strings.Fields(kinds))
 		k8s.admitPodOf(namespace, "tgbroker")
 

@@ -31,12 +31,14 @@ func startCluster(t *testing.T) cluster {
 	host, port := hostAndPort(t, addr)
 	c := cluster{t: t, url: "https://" + addr, caFile: filepath.Join(dir, "apiserver.crt")}
 	rig.Spawn(t, nil, peer(t, "etcd"), "--data-dir", filepath.Join(dir, "etcd"), "--listen-client-urls", clients, "--advertise-client-urls", clients,
-		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers)
-	rig.Spawn(t, nil, peer(t, "kube-apiserver"), "--etcd-servers", clients, "--bind-address", host, "--advertise-address", host, "--secure-port", port,
+		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers).Quiet = true
+	server := rig.Spawn(t, nil, peer(t, "kube-apiserver"), "--etcd-servers", clients, "--bind-address", host, "--advertise-address", host, "--secure-port", port,
 		"--endpoint-reconciler-type", "none", "--cert-dir", dir, "--service-cluster-ip-range", "10.96.0.0/24", "--authorization-mode", "RBAC",
 		"--token-auth-file", rig.WriteFile(t, dir, "tokens.csv", "admintoken,admin,1,system:masters\n"),
 		"--service-account-issuer", c.url, "--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile,
-	).Await("kube-apiserver is ready", func() bool { return c.succeeds("get", "--raw", "/readyz") })
+	)
+	server.Await("kube-apiserver is ready", func() bool { return c.succeeds("get", "--raw", "/readyz") })
+	server.Quiet = true
 
 	c.kubectl("create", "namespace", "shop")
 	c.kubectl("-n", "shop", "create", "serviceaccount", "web")

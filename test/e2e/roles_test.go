@@ -5,10 +5,8 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/tgbroker/tgbroker/test/rig"
@@ -98,62 +96,55 @@ func applyModules(t *testing.T, site *rig.Site) {
 			c.name, rig.ProjectPath(t, "deploy/terraform/broker-role"), memberRole, c.brokerVars)
 	}
 	rig.WriteFile(t, dir, "main.tf", root)
-	// The provider comes from `make tools`, and from no registry. It is filed under Terraform's.
-	plugins, mirror := rig.ProjectPath(t, ".tools/ship/plugins/registry.terraform.io"), t.TempDir()
-	if _, err := os.Stat(plugins); err != nil {
+	// The provider comes from `make tools`, so there is nothing for init to fetch.
+	providers, _ := filepath.Glob(rig.ProjectPath(t, ".tools/ship/plugins/*/hashicorp/aws/*/*")) // The pattern is sound.
+	if len(providers) == 0 {
 		t.Fatal("the AWS provider is missing; `make tools` installs it")
 	}
-	rig.Must(t, os.Symlink(plugins, filepath.Join(mirror, "registry.opentofu.org")))
-	env := append(site.Env, "TF_CLI_CONFIG_FILE="+rig.WriteFile(t, dir, "empty.tfrc", ""))
+	settings := fmt.Sprintf("provider_installation {\ndev_overrides {\n\"hashicorp/aws\" = %q\n}\n}\n", providers[0])
+	env := append(site.Env, "TF_CLI_ARGS=-no-color", "TF_CLI_CONFIG_FILE="+rig.WriteFile(t, dir, "settings.tfrc", settings))
 	rig.Output(t, env, tofu, "fmt", "-check", "-diff", "-recursive", rig.ProjectPath(t, "deploy/terraform"))
-	rig.Output(t, env, tofu, "-chdir="+dir, "init", "-plugin-dir", mirror)
+	rig.Output(t, env, tofu, "-chdir="+dir, "get")
 	rig.Output(t, env, tofu, "-chdir="+dir, "validate")
 	rig.Output(t, env, tofu, "-chdir="+dir, "apply", "-auto-approve")
 }
 
+// role is as IAM describes it.
+type role struct {
+	RoleName                 string
+	AssumeRolePolicyDocument json.RawMessage
+	RolePolicyList           []inlinePolicy
+}
+
+type inlinePolicy struct{ PolicyDocument json.RawMessage }
+
+func (r role) trust(t *testing.T) []string { return allowances(t, string(r.AssumeRolePolicyDocument)) }
+
+func (r role) permissions(t *testing.T) (lines []string) {
+	for _, policy := range r.RolePolicyList {
+		lines = append(lines, allowances(t, string(policy.PolicyDocument))...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(lines)))
+}
+
 func TestTheModulesAndTemplatesCreateThePoliciesThatBrokerIAMPrints(t *testing.T) {
 	site := startMoto(t)
-	aws := func(args ...string) string {
-		return rig.Output(t, append(site.Env, "AWS_PAGER="), peer(t, "aws"), args...)
-	}
 	applyModules(t, site)
-	createStack := func(role, name string, parameters ...string) {
-		args := []string{"cloudformation", "create-stack", "--stack-name", role + name, "--capabilities", "CAPABILITY_NAMED_IAM",
-			"--template-body", "file://" + rig.ProjectPath(t, "deploy/cloudformation/"+role+"-role.yaml"), "--parameters"}
-		for _, parameter := range append(parameters, "RoleName=stack-"+role+"-"+name) {
-			key, value, _ := strings.Cut(parameter, "=")
-			args = append(args, "ParameterKey="+key+",ParameterValue="+value)
-		}
-		aws(args...)
+	var made struct{ RoleDetailList []role }
+	rig.Must(t, json.Unmarshal([]byte(rig.Output(t, append(site.Env, "AWS_PAGER="), peer(t, "aws"), "iam", "get-account-authorization-details", "--filter", "Role")), &made))
+	roles := map[string]role{}
+	for _, r := range made.RoleDetailList {
+		roles[r.RoleName] = r
 	}
 	for _, c := range roleCases {
-		createStack("member", c.name, append(c.memberParams, "BrokerRoleArn="+serverRole, "TargetGroupArns="+shopGroups)...)
-		createStack("broker", c.name, append(c.brokerParams, "MemberRoleArns="+memberRole)...)
-	}
-
-	var made struct {
-		RoleDetailList []struct {
-			RoleName                 string
-			AssumeRolePolicyDocument json.RawMessage
-			RolePolicyList           []struct{ PolicyDocument json.RawMessage }
-		}
-	}
-	rig.Must(t, json.Unmarshal([]byte(aws("iam", "get-account-authorization-details", "--filter", "Role")), &made))
-	trust, permissions := map[string][]string{}, map[string][]string{}
-	for _, role := range made.RoleDetailList {
-		trust[role.RoleName] = allowances(t, string(role.AssumeRolePolicyDocument))
-		for _, policy := range role.RolePolicyList {
-			permissions[role.RoleName] = append(permissions[role.RoleName], allowances(t, string(policy.PolicyDocument))...)
-		}
-		slices.Sort(permissions[role.RoleName])
-	}
-	for _, c := range roleCases {
+		roles["stack-member-"+c.name] = stackRole(t, "member-role.yaml", append(c.memberParams, "BrokerRoleArn="+serverRole, "TargetGroupArns="+shopGroups)...)
+		roles["stack-broker-"+c.name] = stackRole(t, "broker-role.yaml", append(c.brokerParams, "MemberRoleArns="+memberRole)...)
 		for _, maker := range []string{"tofu", "stack"} {
 			member, broker := maker+"-member-"+c.name, maker+"-broker-"+c.name
-			rig.Equal(t, "the trust of "+member, trust[member], c.printed(t, "trust"))
-			rig.Equal(t, "the permissions of "+member, permissions[member], c.printed(t, "permissions"))
-			rig.Equal(t, "the permissions of "+broker, permissions[broker], c.printed(t, "broker"))
+			rig.Equal(t, "the trust of "+member, roles[member].trust(t), c.printed(t, "trust"))
+			rig.Equal(t, "the permissions of "+member, roles[member].permissions(t), c.printed(t, "permissions"))
+			rig.Equal(t, "the permissions of "+broker, roles[broker].permissions(t), c.printed(t, "broker"))
 		}
-		rig.Equal(t, "the trust of the broker's role", trust["stack-broker-"+c.name], trust["tofu-broker-"+c.name])
+		rig.Equal(t, "the trust of the broker's role", roles["stack-broker-"+c.name].trust(t), roles["tofu-broker-"+c.name].trust(t))
 	}
 }
