@@ -20,6 +20,8 @@ type Action string
 const (
 	Register         Action = "register"
 	Deregister       Action = "deregister"
+	Sync             Action = "sync"
+	GetTargetGroup   Action = "get_target_group"
 	Evict            Action = "evict"
 	Restore          Action = "restore"
 	List             Action = "list"

@@ -43,6 +43,8 @@ const (
 var actions = map[string]audit.Action{
 	pb.BrokerService_Register_FullMethodName:         audit.Register,
 	pb.BrokerService_Deregister_FullMethodName:       audit.Deregister,
+	pb.BrokerService_Sync_FullMethodName:             audit.Sync,
+	pb.BrokerService_GetTargetGroup_FullMethodName:   audit.GetTargetGroup,
 	pb.BrokerService_Restore_FullMethodName:          audit.Restore,
 	pb.BrokerService_List_FullMethodName:             audit.List,
 	pb.BrokerService_ListTargetGroups_FullMethodName: audit.ListTargetGroups,

@@ -30,7 +30,7 @@ func write(ctx context.Context, req writeRequest, act func(context.Context, serv
 	if err := failIfAllFailed(reply.Results); err != nil {
 		return nil, nil, err
 	}
-	return each(reply.Results, func(r model.Result) *pb.Result { return resultMessage(r, call.Audit.RequestID) }), reply.Warnings, nil
+	return resultMessages(reply.Results, call.Audit.RequestID), reply.Warnings, nil
 }
 
 func (a api) Register(ctx context.Context, req *pb.RegisterRequest) (*pb.RegisterResponse, error) {
@@ -46,6 +46,27 @@ func (a api) Deregister(ctx context.Context, req *pb.DeregisterRequest) (*pb.Der
 		return serviceOf(ctx).Deregister(ctx, call, w, req.GetKeepRegistered())
 	})
 	return &pb.DeregisterResponse{Results: results, Warnings: warnings}, err
+}
+
+func (a api) Sync(ctx context.Context, req *pb.SyncRequest) (*pb.SyncResponse, error) {
+	w, err := parseSync(req)
+	if err != nil {
+		return nil, err
+	}
+	call := callOf(ctx)
+	reply, err := serviceOf(ctx).Sync(ctx, call, w, req.GetKeepRegistered())
+	if err != nil {
+		return nil, err
+	}
+	decisive := reply.Results
+	if len(decisive) == 0 {
+		decisive = reply.Released
+	}
+	if err := failIfAllFailed(decisive); err != nil {
+		return nil, err
+	}
+	id := call.Audit.RequestID
+	return &pb.SyncResponse{Results: resultMessages(reply.Results, id), Released: resultMessages(reply.Released, id), Warnings: reply.Warnings}, nil
 }
 
 func (a api) Restore(ctx context.Context, req *pb.RestoreRequest) (*pb.RestoreResponse, error) {
@@ -85,6 +106,15 @@ func (a api) ListTargetGroups(ctx context.Context, req *pb.ListTargetGroupsReque
 		reply.NextPageToken = nextPageToken(lane.String(), groups[len(groups)-1].ARN.Name)
 	}
 	return reply, err
+}
+
+func (a api) GetTargetGroup(ctx context.Context, req *pb.GetTargetGroupRequest) (*pb.GetTargetGroupResponse, error) {
+	ref, err := parseGroup(req.GetTargetGroup())
+	if err != nil {
+		return nil, err
+	}
+	group, err := serviceOf(ctx).GetTargetGroup(ctx, callOf(ctx), ref)
+	return &pb.GetTargetGroupResponse{TargetGroup: groupMessage(model.GroupFacts{Group: group})}, err
 }
 
 func (a api) Renew(ctx context.Context, req *pb.RenewRequest) (*pb.RenewResponse, error) {

@@ -23,7 +23,7 @@ func describeRequest(line *audit.Line, req proto.Message) {
 	if r, ok := req.(interface{ GetTargetGroup() string }); ok {
 		line.TargetGroup = model.Clip(r.GetTargetGroup(), maxAuditedText)
 	}
-	if r, ok := req.(writeRequest); ok {
+	if r, ok := req.(holderRequest); ok {
 		line.Instance, line.Note, line.DryRun = model.Clip(r.GetInstance(), maxInstanceBytes), model.Clip(r.GetNote(), maxNoteBytes), r.GetValidateOnly()
 	}
 	switch r := req.(type) {

@@ -40,6 +40,10 @@ func resultMessage(r model.Result, id model.RequestID) *pb.Result {
 	return result
 }
 
+func resultMessages(results []model.Result, id model.RequestID) []*pb.Result {
+	return each(results, func(r model.Result) *pb.Result { return resultMessage(r, id) })
+}
+
 func statusMessage(s service.TargetStatus) *pb.TargetStatus {
 	return &pb.TargetStatus{
 		Target: targetMessage(s.TargetSpec), State: string(s.State), Reason: string(s.Reason), Description: s.Description,

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -25,13 +26,18 @@ var (
 	quicSyntax = regexp.MustCompile(`^0x[0-9a-f]{16}$`)
 )
 
-// writeRequest is what Register, Deregister and Restore have in common.
-type writeRequest interface {
+// holderRequest is what every request that changes claims has in common.
+type holderRequest interface {
 	GetTargetGroup() string
-	GetTargets() []*pb.Target
 	GetInstance() string
 	GetNote() string
 	GetValidateOnly() bool
+}
+
+// writeRequest is one about targets.
+type writeRequest interface {
+	holderRequest
+	GetTargets() []*pb.Target
 }
 
 func invalid(field string, err error) error {
@@ -57,14 +63,33 @@ func parseLane(account, region string) (lane model.Lane, err error) {
 }
 
 func parseWrite(req writeRequest) (w service.Write, err error) {
-	w = service.Write{Instance: req.GetInstance(), Note: req.GetNote(), DryRun: req.GetValidateOnly()}
-	if w.Group, err = parseGroup(req.GetTargetGroup()); err != nil {
+	if w, err = parseHolder(req); err != nil {
 		return w, err
 	}
 	if len(req.GetTargets()) == 0 {
 		return w, invalid("targets", fmt.Errorf("the list is empty: give 1 to %d", maxTargets))
 	}
-	if w.Targets, err = parseTargets(req.GetTargets()); err != nil {
+	w.Targets, err = parseTargets(req.GetTargets())
+	return w, err
+}
+
+func parseSync(req *pb.SyncRequest) (w service.Write, err error) {
+	if w, err = parseHolder(req); err != nil {
+		return w, err
+	}
+	if len(req.GetTargets()) == 0 && !req.GetAllowEmpty() {
+		return w, invalid("targets", errEmptySet)
+	}
+	w.Targets, err = parseTargets(req.GetTargets())
+	return w, err
+}
+
+var errEmptySet = errors.New("the list is empty, which would release all that this holder has in the group: set allow_empty if that is meant")
+
+// parseHolder returns a write that has no targets yet.
+func parseHolder(req holderRequest) (w service.Write, err error) {
+	w = service.Write{Instance: req.GetInstance(), Note: req.GetNote(), DryRun: req.GetValidateOnly()}
+	if w.Group, err = parseGroup(req.GetTargetGroup()); err != nil {
 		return w, err
 	}
 	if leased, ok := req.(interface{ GetTtl() *durationpb.Duration }); ok && leased.GetTtl() != nil {

@@ -75,25 +75,52 @@ func (a *Access) decide(ctx context.Context, q question) (leave, error) {
 			return leave{group: *q.stored, grants: grants}, nil
 		}
 	}
-	var resolved []model.Target
+	group, scope, err := a.locate(ctx, q, scope)
+	if err != nil {
+		return leave{}, err
+	}
+	grants, err := scope.Check(withPorts(group, q.targets))
+	return leave{group: group, grants: grants}, err
+}
+
+// decideEach is like decide, but a target outside the grants is denied alone, unless all are.
+func (a *Access) decideEach(ctx context.Context, q question) (l leave, denials []error, err error) {
+	asked, scope := q.targets, a.policy.Load().Consider(q.caller, q.action, q.group).Lasting(q.ttl)
+	if q.targets = slices.DeleteFunc(slices.Clone(asked), func(t model.Target) bool { return !scope.Allows(t) }); len(q.targets) == 0 {
+		_, err = scope.Check(asked)
+		return leave{}, nil, err
+	}
+	if l.group, scope, err = a.locate(ctx, q, scope); err != nil {
+		return leave{}, nil, err
+	}
+	l.grants, denials = make([]policy.GrantName, len(asked)), make([]error, len(asked))
+	for i, target := range withPorts(l.group, asked) {
+		var grants []policy.GrantName
+		if grants, denials[i] = scope.Check([]model.Target{target}); denials[i] == nil {
+			l.grants[i] = grants[0]
+		}
+	}
+	if !slices.Contains(denials, nil) {
+		return leave{}, nil, denials[0]
+	}
+	return l, denials, nil
+}
+
+// locate finds the group for a question that the scope could allow, and narrows the scope to it.
+func (a *Access) locate(ctx context.Context, q question, scope policy.Scope) (model.Group, policy.Scope, error) {
 	group, tags, err := a.lookUp(ctx, q.group, q.afresh, func(group model.Group) bool {
-		resolved = withPorts(group, q.targets)
-		return scope.NeedsTags(group.ARN, resolved)
+		return scope.NeedsTags(group.ARN, withPorts(group, q.targets))
 	})
 	switch {
 	case model.IsGroupGone(err) && q.stored != nil:
-		group, resolved = *q.stored, withPorts(*q.stored, q.targets)
+		group, err = *q.stored, nil
 	case model.IsGroupGone(err):
 		// Only a caller who could have used the group may learn that it is missing.
 		if _, denied := scope.On(q.group, nil).Check(q.targets); denied != nil {
-			return leave{}, denied
+			err = denied
 		}
-		return leave{}, err
-	case err != nil:
-		return leave{}, err
 	}
-	grants, err := scope.On(group.ARN, tags).Check(resolved)
-	return leave{group: group, grants: grants}, err
+	return group, scope.On(group.ARN, tags), err
 }
 
 // lookUp finds the group, and its tags if they are needed.

@@ -65,3 +65,14 @@ func (s *Service) listable(ctx context.Context, scope policy.Scope, candidates [
 	}
 	return allowed, nil
 }
+
+// GetTargetGroup returns the group to a caller who may register in it or list it.
+func (s *Service) GetTargetGroup(ctx context.Context, call Call, ref model.GroupRef) (model.Group, error) {
+	l, err := s.access.decide(ctx, question{caller: call.Caller, action: policy.Register, group: ref})
+	if model.HasReason(err, model.PolicyDenied) {
+		if listable, listErr := s.access.decide(ctx, question{caller: call.Caller, action: policy.List, group: ref}); !model.HasReason(listErr, model.PolicyDenied) {
+			l, err = listable, listErr
+		}
+	}
+	return l.group, err
+}

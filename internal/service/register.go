@@ -38,6 +38,9 @@ func (s *sheet) admitted(group model.Group) (map[int]model.TargetSpec, error) {
 		} else if s.Targets[j].Placement != spec.Placement {
 			return nil, model.Errorf(model.InvalidRequest, "targets[%d] and targets[%d] are both %s, but differ in availability_zone or quic_server_id: keep one", j, i, spec.Target)
 		}
+		if s.results[i].Err != nil {
+			continue
+		}
 		if err := group.AdmitsPlacement(spec); err != nil {
 			s.results[i] = model.FailedResult(spec, err)
 		} else {

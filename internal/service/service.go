@@ -13,6 +13,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/groups"
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/targets"
+	"github.com/tgbroker/tgbroker/internal/turns"
 )
 
 // Service is safe for concurrent use.
@@ -24,6 +25,7 @@ type Service struct {
 	feeds        *feeds
 	examiner     *diagnose.Examiner
 	lastFailures *lru.Cache[model.Principal, failedCall]
+	syncs        turns.Turns[syncKey]
 }
 
 // New returns a service over these parts.

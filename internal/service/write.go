@@ -25,7 +25,9 @@ type Write struct {
 
 // Reply has one result for each target of a Write, in order.
 type Reply struct {
-	Results  []model.Result
+	Results []model.Result
+	// Released is Sync's.
+	Released []model.Result
 	Warnings []string
 }
 

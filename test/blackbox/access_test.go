@@ -3,6 +3,7 @@ package blackbox
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,7 @@ import (
 // has none fails the test.
 type expectation struct {
 	request proto.Message
-	// action is the one grant action that allows the request. Empty means that any verified caller may.
+	// action is the grant action that allows the request, or several with spaces. Empty means that any verified caller may.
 	action string
 }
 
@@ -39,6 +40,11 @@ func expectations(group string) map[string][]expectation {
 			{&pb.DeregisterRequest{TargetGroup: group, Targets: targets, Evict: true}, "evict"},
 			{&pb.DeregisterRequest{TargetGroup: group, Targets: targets, Evict: true, KeepRegistered: true}, "evict"},
 		},
+		"Sync": {
+			{&pb.SyncRequest{TargetGroup: group, Targets: targets}, "register"},
+			{&pb.SyncRequest{TargetGroup: group, AllowEmpty: true}, ""},
+		},
+		"GetTargetGroup":   {{&pb.GetTargetGroupRequest{TargetGroup: group}, "register list"}},
 		"Restore":          {{&pb.RestoreRequest{TargetGroup: group, Targets: targets}, "evict"}},
 		"List":             {{&pb.ListRequest{TargetGroup: group}, "list"}},
 		"ListTargetGroups": {{&pb.ListTargetGroupsRequest{Account: rig.Shop, Region: "us-east-1"}, "list"}},
@@ -121,11 +127,11 @@ func TestEveryRPCNeedsItsActionAndNoOther(t *testing.T) {
 				for _, action := range append(actions, "nothing") {
 					calls := w.Calls()
 					err := invoke(w.Bearer(w.Blue.Token(action)), method, e.request)
-					if e.action != "" && e.action != action {
+					if allowed := strings.Fields(e.action); len(allowed) > 0 && !slices.Contains(allowed, action) {
 						if _, isCheck := errors.AsType[deniedCheck](err); isCheck {
-							rig.Contains(w.T, err.Error(), "blue:"+action, e.action)
+							rig.Contains(w.T, err.Error(), "blue:"+action, allowed[0])
 						} else {
-							rig.WantError(w.T, err, "POLICY_DENIED", "blue:"+action, e.action)
+							rig.WantError(w.T, err, "POLICY_DENIED", "blue:"+action, allowed[0])
 						}
 						rig.Equal(w.T, "AWS calls for a denied "+string(method.Name()), w.Calls(), calls)
 					} else if err != nil {

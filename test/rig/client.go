@@ -137,11 +137,30 @@ func (c *Client) Register(group string, targets ...string) Reply {
 
 // RegisterTargets is Register for targets with more than an id and a port.
 func (c *Client) RegisterTargets(group string, targets ...*pb.Target) Reply {
-	req := &pb.RegisterRequest{TargetGroup: group, Targets: targets, Instance: c.instance, Note: c.note, ValidateOnly: c.dryRun}
-	if c.ttl != 0 {
-		req.Ttl = durationpb.New(c.ttl)
-	}
+	req := &pb.RegisterRequest{TargetGroup: group, Targets: targets, Instance: c.instance, Note: c.note, ValidateOnly: c.dryRun, Ttl: c.lease()}
 	return c.reply(c.API.Register(c.Context(), req))
+}
+
+// Sync states the holder's whole set, and returns what became of that and of the rest as "ID:PORT OUTCOME".
+func (c *Client) Sync(group string, targets ...string) (reply Reply, released []string) {
+	return c.SyncWith(&pb.SyncRequest{TargetGroup: group, Targets: Targets(targets...)})
+}
+
+// SyncWith is Sync for a request with more set.
+func (c *Client) SyncWith(req *pb.SyncRequest) (reply Reply, released []string) {
+	req.Instance, req.Note, req.ValidateOnly, req.Ttl = c.instance, c.note, c.dryRun, c.lease()
+	resp, err := c.API.Sync(c.Context(), req)
+	for i, outcome := range (Reply{Results: resp.GetReleased()}).Outcomes() {
+		released = append(released, Show(resp.GetReleased()[i].GetTarget())+" "+outcome)
+	}
+	return c.reply(resp, err), released
+}
+
+func (c *Client) lease() *durationpb.Duration {
+	if c.ttl == 0 {
+		return nil
+	}
+	return durationpb.New(c.ttl)
 }
 
 func (c *Client) deregister(group string, targets []string, evict, keep bool) Reply {

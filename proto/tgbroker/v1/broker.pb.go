@@ -455,6 +455,177 @@ func (x *DeregisterResponse) GetWarnings() []string {
 	return nil
 }
 
+type SyncRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An ARN, or "<account>/<region>/<name>".
+	TargetGroup string `protobuf:"bytes,1,opt,name=target_group,json=targetGroup,proto3" json:"target_group,omitempty"`
+	// The holder's whole set: at most 1,000. One outside the grants fails alone.
+	Targets []*Target `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
+	// Tells apart holders that share a principal.
+	Instance string `protobuf:"bytes,3,opt,name=instance,proto3" json:"instance,omitempty"`
+	// Free text for the audit line and for new claims.
+	Note string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	// Check everything up to the write, and change nothing.
+	ValidateOnly bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// As in RegisterRequest.
+	Ttl *durationpb.Duration `protobuf:"bytes,6,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// Confirms that an empty set is meant. It releases every claim of the holder's in the group.
+	AllowEmpty bool `protobuf:"varint,7,opt,name=allow_empty,json=allowEmpty,proto3" json:"allow_empty,omitempty"`
+	// Drop the claims that are not in the set, and leave their targets in AWS.
+	KeepRegistered bool `protobuf:"varint,8,opt,name=keep_registered,json=keepRegistered,proto3" json:"keep_registered,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *SyncRequest) Reset() {
+	*x = SyncRequest{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncRequest) ProtoMessage() {}
+
+func (x *SyncRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
+func (*SyncRequest) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SyncRequest) GetTargetGroup() string {
+	if x != nil {
+		return x.TargetGroup
+	}
+	return ""
+}
+
+func (x *SyncRequest) GetTargets() []*Target {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *SyncRequest) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+func (x *SyncRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *SyncRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *SyncRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *SyncRequest) GetAllowEmpty() bool {
+	if x != nil {
+		return x.AllowEmpty
+	}
+	return false
+}
+
+func (x *SyncRequest) GetKeepRegistered() bool {
+	if x != nil {
+		return x.KeepRegistered
+	}
+	return false
+}
+
+type SyncResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each requested target, in order.
+	Results []*Result `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	// One for each claim that was not in the set. These can fail too.
+	Released []*Result `protobuf:"bytes,2,rep,name=released,proto3" json:"released,omitempty"`
+	// What the results do not prove, such as write permission in a dry run.
+	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncResponse) Reset() {
+	*x = SyncResponse{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncResponse) ProtoMessage() {}
+
+func (x *SyncResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
+func (*SyncResponse) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SyncResponse) GetResults() []*Result {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+func (x *SyncResponse) GetReleased() []*Result {
+	if x != nil {
+		return x.Released
+	}
+	return nil
+}
+
+func (x *SyncResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 type RestoreRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An ARN, or "<account>/<region>/<name>".
@@ -473,7 +644,7 @@ type RestoreRequest struct {
 
 func (x *RestoreRequest) Reset() {
 	*x = RestoreRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[4]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -485,7 +656,7 @@ func (x *RestoreRequest) String() string {
 func (*RestoreRequest) ProtoMessage() {}
 
 func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[4]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -498,7 +669,7 @@ func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{4}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RestoreRequest) GetTargetGroup() string {
@@ -549,7 +720,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[5]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +732,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[5]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +745,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{5}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RestoreResponse) GetResults() []*Result {
@@ -605,7 +776,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[6]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +788,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[6]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +801,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{6}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListRequest) GetTargetGroup() string {
@@ -666,7 +837,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[7]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -678,7 +849,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[7]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -691,7 +862,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{7}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListResponse) GetTargets() []*TargetStatus {
@@ -723,7 +894,7 @@ type ListTargetGroupsRequest struct {
 
 func (x *ListTargetGroupsRequest) Reset() {
 	*x = ListTargetGroupsRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[8]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +906,7 @@ func (x *ListTargetGroupsRequest) String() string {
 func (*ListTargetGroupsRequest) ProtoMessage() {}
 
 func (x *ListTargetGroupsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[8]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +919,7 @@ func (x *ListTargetGroupsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTargetGroupsRequest.ProtoReflect.Descriptor instead.
 func (*ListTargetGroupsRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{8}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListTargetGroupsRequest) GetAccount() string {
@@ -791,7 +962,7 @@ type ListTargetGroupsResponse struct {
 
 func (x *ListTargetGroupsResponse) Reset() {
 	*x = ListTargetGroupsResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[9]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +974,7 @@ func (x *ListTargetGroupsResponse) String() string {
 func (*ListTargetGroupsResponse) ProtoMessage() {}
 
 func (x *ListTargetGroupsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[9]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +987,7 @@ func (x *ListTargetGroupsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTargetGroupsResponse.ProtoReflect.Descriptor instead.
 func (*ListTargetGroupsResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{9}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListTargetGroupsResponse) GetTargetGroups() []*TargetGroup {
@@ -833,6 +1004,96 @@ func (x *ListTargetGroupsResponse) GetNextPageToken() string {
 	return ""
 }
 
+type GetTargetGroupRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An ARN, or "<account>/<region>/<name>".
+	TargetGroup   string `protobuf:"bytes,1,opt,name=target_group,json=targetGroup,proto3" json:"target_group,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTargetGroupRequest) Reset() {
+	*x = GetTargetGroupRequest{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTargetGroupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTargetGroupRequest) ProtoMessage() {}
+
+func (x *GetTargetGroupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTargetGroupRequest.ProtoReflect.Descriptor instead.
+func (*GetTargetGroupRequest) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *GetTargetGroupRequest) GetTargetGroup() string {
+	if x != nil {
+		return x.TargetGroup
+	}
+	return ""
+}
+
+type GetTargetGroupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only what never changes, so without load_balancer_arns.
+	TargetGroup   *TargetGroup `protobuf:"bytes,1,opt,name=target_group,json=targetGroup,proto3" json:"target_group,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTargetGroupResponse) Reset() {
+	*x = GetTargetGroupResponse{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTargetGroupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTargetGroupResponse) ProtoMessage() {}
+
+func (x *GetTargetGroupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTargetGroupResponse.ProtoReflect.Descriptor instead.
+func (*GetTargetGroupResponse) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetTargetGroupResponse) GetTargetGroup() *TargetGroup {
+	if x != nil {
+		return x.TargetGroup
+	}
+	return nil
+}
+
 type RenewRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An ARN, or "<account>/<region>/<name>".
@@ -847,7 +1108,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +1120,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +1133,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{10}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RenewRequest) GetTargetGroup() string {
@@ -907,7 +1168,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +1180,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +1193,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{11}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RenewResponse) GetTargets() []*TargetStatus {
@@ -954,7 +1215,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1227,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1240,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{12}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WatchRequest) GetTargetGroup() string {
@@ -1012,7 +1273,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1285,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1298,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{13}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WatchResponse) GetSnapshot() bool {
@@ -1086,7 +1347,7 @@ type ListClaimsRequest struct {
 
 func (x *ListClaimsRequest) Reset() {
 	*x = ListClaimsRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1359,7 @@ func (x *ListClaimsRequest) String() string {
 func (*ListClaimsRequest) ProtoMessage() {}
 
 func (x *ListClaimsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1372,7 @@ func (x *ListClaimsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListClaimsRequest.ProtoReflect.Descriptor instead.
 func (*ListClaimsRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{14}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListClaimsRequest) GetPrincipal() string {
@@ -1161,7 +1422,7 @@ type ListClaimsResponse struct {
 
 func (x *ListClaimsResponse) Reset() {
 	*x = ListClaimsResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1434,7 @@ func (x *ListClaimsResponse) String() string {
 func (*ListClaimsResponse) ProtoMessage() {}
 
 func (x *ListClaimsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1447,7 @@ func (x *ListClaimsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListClaimsResponse.ProtoReflect.Descriptor instead.
 func (*ListClaimsResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{15}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListClaimsResponse) GetClaims() []*Claim {
@@ -1215,7 +1476,7 @@ type DiagnoseRequest struct {
 
 func (x *DiagnoseRequest) Reset() {
 	*x = DiagnoseRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1488,7 @@ func (x *DiagnoseRequest) String() string {
 func (*DiagnoseRequest) ProtoMessage() {}
 
 func (x *DiagnoseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1501,7 @@ func (x *DiagnoseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiagnoseRequest.ProtoReflect.Descriptor instead.
 func (*DiagnoseRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{16}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DiagnoseRequest) GetTargetGroup() string {
@@ -1267,7 +1528,7 @@ type DiagnoseResponse struct {
 
 func (x *DiagnoseResponse) Reset() {
 	*x = DiagnoseResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1279,7 +1540,7 @@ func (x *DiagnoseResponse) String() string {
 func (*DiagnoseResponse) ProtoMessage() {}
 
 func (x *DiagnoseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1292,7 +1553,7 @@ func (x *DiagnoseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiagnoseResponse.ProtoReflect.Descriptor instead.
 func (*DiagnoseResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{17}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DiagnoseResponse) GetChecks() []*Check {
@@ -1318,7 +1579,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1330,7 +1591,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1343,7 +1604,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{18}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Check) GetName() string {
@@ -1389,7 +1650,7 @@ type WhoAmIRequest struct {
 
 func (x *WhoAmIRequest) Reset() {
 	*x = WhoAmIRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1662,7 @@ func (x *WhoAmIRequest) String() string {
 func (*WhoAmIRequest) ProtoMessage() {}
 
 func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1675,7 @@ func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhoAmIRequest.ProtoReflect.Descriptor instead.
 func (*WhoAmIRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{19}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{23}
 }
 
 type WhoAmIResponse struct {
@@ -1436,7 +1697,7 @@ type WhoAmIResponse struct {
 
 func (x *WhoAmIResponse) Reset() {
 	*x = WhoAmIResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1448,7 +1709,7 @@ func (x *WhoAmIResponse) String() string {
 func (*WhoAmIResponse) ProtoMessage() {}
 
 func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1461,7 +1722,7 @@ func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhoAmIResponse.ProtoReflect.Descriptor instead.
 func (*WhoAmIResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{20}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WhoAmIResponse) GetPrincipal() string {
@@ -1522,7 +1783,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1534,7 +1795,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1547,7 +1808,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{21}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Target) GetId() string {
@@ -1591,7 +1852,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1864,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1877,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{22}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Result) GetTarget() *Target {
@@ -1657,7 +1918,7 @@ type TargetStatus struct {
 
 func (x *TargetStatus) Reset() {
 	*x = TargetStatus{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1669,7 +1930,7 @@ func (x *TargetStatus) String() string {
 func (*TargetStatus) ProtoMessage() {}
 
 func (x *TargetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1682,7 +1943,7 @@ func (x *TargetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetStatus.ProtoReflect.Descriptor instead.
 func (*TargetStatus) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{23}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TargetStatus) GetTarget() *Target {
@@ -1762,7 +2023,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[24]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1774,7 +2035,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[24]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1787,7 +2048,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{24}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Claim) GetTargetGroup() string {
@@ -1920,7 +2181,7 @@ type TargetGroup struct {
 
 func (x *TargetGroup) Reset() {
 	*x = TargetGroup{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[25]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1932,7 +2193,7 @@ func (x *TargetGroup) String() string {
 func (*TargetGroup) ProtoMessage() {}
 
 func (x *TargetGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[25]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1945,7 +2206,7 @@ func (x *TargetGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetGroup.ProtoReflect.Descriptor instead.
 func (*TargetGroup) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{25}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *TargetGroup) GetArn() string {
@@ -2024,7 +2285,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[26]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2036,7 +2297,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[26]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2049,7 +2310,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{26}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Grant) GetName() string {
@@ -2140,7 +2401,21 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\x0fkeep_registered\x18\a \x01(\bR\x0ekeepRegistered\"_\n" +
 	"\x12DeregisterResponse\x12-\n" +
 	"\aresults\x18\x01 \x03(\v2\x13.tgbroker.v1.ResultR\aresults\x12\x1a\n" +
-	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\xb7\x01\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\xab\x02\n" +
+	"\vSyncRequest\x12!\n" +
+	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12-\n" +
+	"\atargets\x18\x02 \x03(\v2\x13.tgbroker.v1.TargetR\atargets\x12\x1a\n" +
+	"\binstance\x18\x03 \x01(\tR\binstance\x12\x12\n" +
+	"\x04note\x18\x04 \x01(\tR\x04note\x12#\n" +
+	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\x12+\n" +
+	"\x03ttl\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x1f\n" +
+	"\vallow_empty\x18\a \x01(\bR\n" +
+	"allowEmpty\x12'\n" +
+	"\x0fkeep_registered\x18\b \x01(\bR\x0ekeepRegistered\"\x8a\x01\n" +
+	"\fSyncResponse\x12-\n" +
+	"\aresults\x18\x01 \x03(\v2\x13.tgbroker.v1.ResultR\aresults\x12/\n" +
+	"\breleased\x18\x02 \x03(\v2\x13.tgbroker.v1.ResultR\breleased\x12\x1a\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"\xb7\x01\n" +
 	"\x0eRestoreRequest\x12!\n" +
 	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12-\n" +
 	"\atargets\x18\x02 \x03(\v2\x13.tgbroker.v1.TargetR\atargets\x12\x1a\n" +
@@ -2166,7 +2441,11 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\"\x81\x01\n" +
 	"\x18ListTargetGroupsResponse\x12=\n" +
 	"\rtarget_groups\x18\x01 \x03(\v2\x18.tgbroker.v1.TargetGroupR\ftargetGroups\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"a\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\":\n" +
+	"\x15GetTargetGroupRequest\x12!\n" +
+	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\"U\n" +
+	"\x16GetTargetGroupResponse\x12;\n" +
+	"\ftarget_group\x18\x01 \x01(\v2\x18.tgbroker.v1.TargetGroupR\vtargetGroup\"a\n" +
 	"\fRenewRequest\x12!\n" +
 	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12\x12\n" +
@@ -2286,14 +2565,16 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\x11OUTCOME_UNMANAGED\x10\x05\x12\x10\n" +
 	"\fOUTCOME_KEPT\x10\x06\x12\x11\n" +
 	"\rOUTCOME_VALID\x10\a\x12\x12\n" +
-	"\x0eOUTCOME_FAILED\x10\b2\xe8\x05\n" +
+	"\x0eOUTCOME_FAILED\x10\b2\x80\a\n" +
 	"\rBrokerService\x12G\n" +
 	"\bRegister\x12\x1c.tgbroker.v1.RegisterRequest\x1a\x1d.tgbroker.v1.RegisterResponse\x12M\n" +
 	"\n" +
-	"Deregister\x12\x1e.tgbroker.v1.DeregisterRequest\x1a\x1f.tgbroker.v1.DeregisterResponse\x12D\n" +
+	"Deregister\x12\x1e.tgbroker.v1.DeregisterRequest\x1a\x1f.tgbroker.v1.DeregisterResponse\x12;\n" +
+	"\x04Sync\x12\x18.tgbroker.v1.SyncRequest\x1a\x19.tgbroker.v1.SyncResponse\x12D\n" +
 	"\aRestore\x12\x1b.tgbroker.v1.RestoreRequest\x1a\x1c.tgbroker.v1.RestoreResponse\x12;\n" +
 	"\x04List\x12\x18.tgbroker.v1.ListRequest\x1a\x19.tgbroker.v1.ListResponse\x12_\n" +
-	"\x10ListTargetGroups\x12$.tgbroker.v1.ListTargetGroupsRequest\x1a%.tgbroker.v1.ListTargetGroupsResponse\x12>\n" +
+	"\x10ListTargetGroups\x12$.tgbroker.v1.ListTargetGroupsRequest\x1a%.tgbroker.v1.ListTargetGroupsResponse\x12Y\n" +
+	"\x0eGetTargetGroup\x12\".tgbroker.v1.GetTargetGroupRequest\x1a#.tgbroker.v1.GetTargetGroupResponse\x12>\n" +
 	"\x05Renew\x12\x19.tgbroker.v1.RenewRequest\x1a\x1a.tgbroker.v1.RenewResponse\x12@\n" +
 	"\x05Watch\x12\x19.tgbroker.v1.WatchRequest\x1a\x1a.tgbroker.v1.WatchResponse0\x01\x12M\n" +
 	"\n" +
@@ -2314,7 +2595,7 @@ func file_tgbroker_v1_broker_proto_rawDescGZIP() []byte {
 }
 
 var file_tgbroker_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tgbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_tgbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_tgbroker_v1_broker_proto_goTypes = []any{
 	(CheckStatus)(0),                 // 0: tgbroker.v1.CheckStatus
 	(Outcome)(0),                     // 1: tgbroker.v1.Outcome
@@ -2322,89 +2603,102 @@ var file_tgbroker_v1_broker_proto_goTypes = []any{
 	(*RegisterResponse)(nil),         // 3: tgbroker.v1.RegisterResponse
 	(*DeregisterRequest)(nil),        // 4: tgbroker.v1.DeregisterRequest
 	(*DeregisterResponse)(nil),       // 5: tgbroker.v1.DeregisterResponse
-	(*RestoreRequest)(nil),           // 6: tgbroker.v1.RestoreRequest
-	(*RestoreResponse)(nil),          // 7: tgbroker.v1.RestoreResponse
-	(*ListRequest)(nil),              // 8: tgbroker.v1.ListRequest
-	(*ListResponse)(nil),             // 9: tgbroker.v1.ListResponse
-	(*ListTargetGroupsRequest)(nil),  // 10: tgbroker.v1.ListTargetGroupsRequest
-	(*ListTargetGroupsResponse)(nil), // 11: tgbroker.v1.ListTargetGroupsResponse
-	(*RenewRequest)(nil),             // 12: tgbroker.v1.RenewRequest
-	(*RenewResponse)(nil),            // 13: tgbroker.v1.RenewResponse
-	(*WatchRequest)(nil),             // 14: tgbroker.v1.WatchRequest
-	(*WatchResponse)(nil),            // 15: tgbroker.v1.WatchResponse
-	(*ListClaimsRequest)(nil),        // 16: tgbroker.v1.ListClaimsRequest
-	(*ListClaimsResponse)(nil),       // 17: tgbroker.v1.ListClaimsResponse
-	(*DiagnoseRequest)(nil),          // 18: tgbroker.v1.DiagnoseRequest
-	(*DiagnoseResponse)(nil),         // 19: tgbroker.v1.DiagnoseResponse
-	(*Check)(nil),                    // 20: tgbroker.v1.Check
-	(*WhoAmIRequest)(nil),            // 21: tgbroker.v1.WhoAmIRequest
-	(*WhoAmIResponse)(nil),           // 22: tgbroker.v1.WhoAmIResponse
-	(*Target)(nil),                   // 23: tgbroker.v1.Target
-	(*Result)(nil),                   // 24: tgbroker.v1.Result
-	(*TargetStatus)(nil),             // 25: tgbroker.v1.TargetStatus
-	(*Claim)(nil),                    // 26: tgbroker.v1.Claim
-	(*TargetGroup)(nil),              // 27: tgbroker.v1.TargetGroup
-	(*Grant)(nil),                    // 28: tgbroker.v1.Grant
-	nil,                              // 29: tgbroker.v1.Grant.TargetGroupTagsEntry
-	(*durationpb.Duration)(nil),      // 30: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),    // 31: google.protobuf.Timestamp
-	(*status.Status)(nil),            // 32: google.rpc.Status
+	(*SyncRequest)(nil),              // 6: tgbroker.v1.SyncRequest
+	(*SyncResponse)(nil),             // 7: tgbroker.v1.SyncResponse
+	(*RestoreRequest)(nil),           // 8: tgbroker.v1.RestoreRequest
+	(*RestoreResponse)(nil),          // 9: tgbroker.v1.RestoreResponse
+	(*ListRequest)(nil),              // 10: tgbroker.v1.ListRequest
+	(*ListResponse)(nil),             // 11: tgbroker.v1.ListResponse
+	(*ListTargetGroupsRequest)(nil),  // 12: tgbroker.v1.ListTargetGroupsRequest
+	(*ListTargetGroupsResponse)(nil), // 13: tgbroker.v1.ListTargetGroupsResponse
+	(*GetTargetGroupRequest)(nil),    // 14: tgbroker.v1.GetTargetGroupRequest
+	(*GetTargetGroupResponse)(nil),   // 15: tgbroker.v1.GetTargetGroupResponse
+	(*RenewRequest)(nil),             // 16: tgbroker.v1.RenewRequest
+	(*RenewResponse)(nil),            // 17: tgbroker.v1.RenewResponse
+	(*WatchRequest)(nil),             // 18: tgbroker.v1.WatchRequest
+	(*WatchResponse)(nil),            // 19: tgbroker.v1.WatchResponse
+	(*ListClaimsRequest)(nil),        // 20: tgbroker.v1.ListClaimsRequest
+	(*ListClaimsResponse)(nil),       // 21: tgbroker.v1.ListClaimsResponse
+	(*DiagnoseRequest)(nil),          // 22: tgbroker.v1.DiagnoseRequest
+	(*DiagnoseResponse)(nil),         // 23: tgbroker.v1.DiagnoseResponse
+	(*Check)(nil),                    // 24: tgbroker.v1.Check
+	(*WhoAmIRequest)(nil),            // 25: tgbroker.v1.WhoAmIRequest
+	(*WhoAmIResponse)(nil),           // 26: tgbroker.v1.WhoAmIResponse
+	(*Target)(nil),                   // 27: tgbroker.v1.Target
+	(*Result)(nil),                   // 28: tgbroker.v1.Result
+	(*TargetStatus)(nil),             // 29: tgbroker.v1.TargetStatus
+	(*Claim)(nil),                    // 30: tgbroker.v1.Claim
+	(*TargetGroup)(nil),              // 31: tgbroker.v1.TargetGroup
+	(*Grant)(nil),                    // 32: tgbroker.v1.Grant
+	nil,                              // 33: tgbroker.v1.Grant.TargetGroupTagsEntry
+	(*durationpb.Duration)(nil),      // 34: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),    // 35: google.protobuf.Timestamp
+	(*status.Status)(nil),            // 36: google.rpc.Status
 }
 var file_tgbroker_v1_broker_proto_depIdxs = []int32{
-	23, // 0: tgbroker.v1.RegisterRequest.targets:type_name -> tgbroker.v1.Target
-	30, // 1: tgbroker.v1.RegisterRequest.ttl:type_name -> google.protobuf.Duration
-	24, // 2: tgbroker.v1.RegisterResponse.results:type_name -> tgbroker.v1.Result
-	23, // 3: tgbroker.v1.DeregisterRequest.targets:type_name -> tgbroker.v1.Target
-	24, // 4: tgbroker.v1.DeregisterResponse.results:type_name -> tgbroker.v1.Result
-	23, // 5: tgbroker.v1.RestoreRequest.targets:type_name -> tgbroker.v1.Target
-	24, // 6: tgbroker.v1.RestoreResponse.results:type_name -> tgbroker.v1.Result
-	25, // 7: tgbroker.v1.ListResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	27, // 8: tgbroker.v1.ListTargetGroupsResponse.target_groups:type_name -> tgbroker.v1.TargetGroup
-	25, // 9: tgbroker.v1.RenewResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	23, // 10: tgbroker.v1.WatchRequest.targets:type_name -> tgbroker.v1.Target
-	25, // 11: tgbroker.v1.WatchResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	23, // 12: tgbroker.v1.WatchResponse.removed:type_name -> tgbroker.v1.Target
-	31, // 13: tgbroker.v1.WatchResponse.observe_time:type_name -> google.protobuf.Timestamp
-	26, // 14: tgbroker.v1.ListClaimsResponse.claims:type_name -> tgbroker.v1.Claim
-	23, // 15: tgbroker.v1.DiagnoseRequest.target:type_name -> tgbroker.v1.Target
-	20, // 16: tgbroker.v1.DiagnoseResponse.checks:type_name -> tgbroker.v1.Check
-	0,  // 17: tgbroker.v1.Check.status:type_name -> tgbroker.v1.CheckStatus
-	28, // 18: tgbroker.v1.WhoAmIResponse.grants:type_name -> tgbroker.v1.Grant
-	23, // 19: tgbroker.v1.Result.target:type_name -> tgbroker.v1.Target
-	1,  // 20: tgbroker.v1.Result.outcome:type_name -> tgbroker.v1.Outcome
-	32, // 21: tgbroker.v1.Result.error:type_name -> google.rpc.Status
-	23, // 22: tgbroker.v1.TargetStatus.target:type_name -> tgbroker.v1.Target
-	26, // 23: tgbroker.v1.TargetStatus.claims:type_name -> tgbroker.v1.Claim
-	23, // 24: tgbroker.v1.Claim.target:type_name -> tgbroker.v1.Target
-	31, // 25: tgbroker.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
-	31, // 26: tgbroker.v1.Claim.expire_time:type_name -> google.protobuf.Timestamp
-	29, // 27: tgbroker.v1.Grant.target_group_tags:type_name -> tgbroker.v1.Grant.TargetGroupTagsEntry
-	30, // 28: tgbroker.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
-	2,  // 29: tgbroker.v1.BrokerService.Register:input_type -> tgbroker.v1.RegisterRequest
-	4,  // 30: tgbroker.v1.BrokerService.Deregister:input_type -> tgbroker.v1.DeregisterRequest
-	6,  // 31: tgbroker.v1.BrokerService.Restore:input_type -> tgbroker.v1.RestoreRequest
-	8,  // 32: tgbroker.v1.BrokerService.List:input_type -> tgbroker.v1.ListRequest
-	10, // 33: tgbroker.v1.BrokerService.ListTargetGroups:input_type -> tgbroker.v1.ListTargetGroupsRequest
-	12, // 34: tgbroker.v1.BrokerService.Renew:input_type -> tgbroker.v1.RenewRequest
-	14, // 35: tgbroker.v1.BrokerService.Watch:input_type -> tgbroker.v1.WatchRequest
-	16, // 36: tgbroker.v1.BrokerService.ListClaims:input_type -> tgbroker.v1.ListClaimsRequest
-	18, // 37: tgbroker.v1.BrokerService.Diagnose:input_type -> tgbroker.v1.DiagnoseRequest
-	21, // 38: tgbroker.v1.BrokerService.WhoAmI:input_type -> tgbroker.v1.WhoAmIRequest
-	3,  // 39: tgbroker.v1.BrokerService.Register:output_type -> tgbroker.v1.RegisterResponse
-	5,  // 40: tgbroker.v1.BrokerService.Deregister:output_type -> tgbroker.v1.DeregisterResponse
-	7,  // 41: tgbroker.v1.BrokerService.Restore:output_type -> tgbroker.v1.RestoreResponse
-	9,  // 42: tgbroker.v1.BrokerService.List:output_type -> tgbroker.v1.ListResponse
-	11, // 43: tgbroker.v1.BrokerService.ListTargetGroups:output_type -> tgbroker.v1.ListTargetGroupsResponse
-	13, // 44: tgbroker.v1.BrokerService.Renew:output_type -> tgbroker.v1.RenewResponse
-	15, // 45: tgbroker.v1.BrokerService.Watch:output_type -> tgbroker.v1.WatchResponse
-	17, // 46: tgbroker.v1.BrokerService.ListClaims:output_type -> tgbroker.v1.ListClaimsResponse
-	19, // 47: tgbroker.v1.BrokerService.Diagnose:output_type -> tgbroker.v1.DiagnoseResponse
-	22, // 48: tgbroker.v1.BrokerService.WhoAmI:output_type -> tgbroker.v1.WhoAmIResponse
-	39, // [39:49] is the sub-list for method output_type
-	29, // [29:39] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	27, // 0: tgbroker.v1.RegisterRequest.targets:type_name -> tgbroker.v1.Target
+	34, // 1: tgbroker.v1.RegisterRequest.ttl:type_name -> google.protobuf.Duration
+	28, // 2: tgbroker.v1.RegisterResponse.results:type_name -> tgbroker.v1.Result
+	27, // 3: tgbroker.v1.DeregisterRequest.targets:type_name -> tgbroker.v1.Target
+	28, // 4: tgbroker.v1.DeregisterResponse.results:type_name -> tgbroker.v1.Result
+	27, // 5: tgbroker.v1.SyncRequest.targets:type_name -> tgbroker.v1.Target
+	34, // 6: tgbroker.v1.SyncRequest.ttl:type_name -> google.protobuf.Duration
+	28, // 7: tgbroker.v1.SyncResponse.results:type_name -> tgbroker.v1.Result
+	28, // 8: tgbroker.v1.SyncResponse.released:type_name -> tgbroker.v1.Result
+	27, // 9: tgbroker.v1.RestoreRequest.targets:type_name -> tgbroker.v1.Target
+	28, // 10: tgbroker.v1.RestoreResponse.results:type_name -> tgbroker.v1.Result
+	29, // 11: tgbroker.v1.ListResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	31, // 12: tgbroker.v1.ListTargetGroupsResponse.target_groups:type_name -> tgbroker.v1.TargetGroup
+	31, // 13: tgbroker.v1.GetTargetGroupResponse.target_group:type_name -> tgbroker.v1.TargetGroup
+	29, // 14: tgbroker.v1.RenewResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	27, // 15: tgbroker.v1.WatchRequest.targets:type_name -> tgbroker.v1.Target
+	29, // 16: tgbroker.v1.WatchResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	27, // 17: tgbroker.v1.WatchResponse.removed:type_name -> tgbroker.v1.Target
+	35, // 18: tgbroker.v1.WatchResponse.observe_time:type_name -> google.protobuf.Timestamp
+	30, // 19: tgbroker.v1.ListClaimsResponse.claims:type_name -> tgbroker.v1.Claim
+	27, // 20: tgbroker.v1.DiagnoseRequest.target:type_name -> tgbroker.v1.Target
+	24, // 21: tgbroker.v1.DiagnoseResponse.checks:type_name -> tgbroker.v1.Check
+	0,  // 22: tgbroker.v1.Check.status:type_name -> tgbroker.v1.CheckStatus
+	32, // 23: tgbroker.v1.WhoAmIResponse.grants:type_name -> tgbroker.v1.Grant
+	27, // 24: tgbroker.v1.Result.target:type_name -> tgbroker.v1.Target
+	1,  // 25: tgbroker.v1.Result.outcome:type_name -> tgbroker.v1.Outcome
+	36, // 26: tgbroker.v1.Result.error:type_name -> google.rpc.Status
+	27, // 27: tgbroker.v1.TargetStatus.target:type_name -> tgbroker.v1.Target
+	30, // 28: tgbroker.v1.TargetStatus.claims:type_name -> tgbroker.v1.Claim
+	27, // 29: tgbroker.v1.Claim.target:type_name -> tgbroker.v1.Target
+	35, // 30: tgbroker.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
+	35, // 31: tgbroker.v1.Claim.expire_time:type_name -> google.protobuf.Timestamp
+	33, // 32: tgbroker.v1.Grant.target_group_tags:type_name -> tgbroker.v1.Grant.TargetGroupTagsEntry
+	34, // 33: tgbroker.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
+	2,  // 34: tgbroker.v1.BrokerService.Register:input_type -> tgbroker.v1.RegisterRequest
+	4,  // 35: tgbroker.v1.BrokerService.Deregister:input_type -> tgbroker.v1.DeregisterRequest
+	6,  // 36: tgbroker.v1.BrokerService.Sync:input_type -> tgbroker.v1.SyncRequest
+	8,  // 37: tgbroker.v1.BrokerService.Restore:input_type -> tgbroker.v1.RestoreRequest
+	10, // 38: tgbroker.v1.BrokerService.List:input_type -> tgbroker.v1.ListRequest
+	12, // 39: tgbroker.v1.BrokerService.ListTargetGroups:input_type -> tgbroker.v1.ListTargetGroupsRequest
+	14, // 40: tgbroker.v1.BrokerService.GetTargetGroup:input_type -> tgbroker.v1.GetTargetGroupRequest
+	16, // 41: tgbroker.v1.BrokerService.Renew:input_type -> tgbroker.v1.RenewRequest
+	18, // 42: tgbroker.v1.BrokerService.Watch:input_type -> tgbroker.v1.WatchRequest
+	20, // 43: tgbroker.v1.BrokerService.ListClaims:input_type -> tgbroker.v1.ListClaimsRequest
+	22, // 44: tgbroker.v1.BrokerService.Diagnose:input_type -> tgbroker.v1.DiagnoseRequest
+	25, // 45: tgbroker.v1.BrokerService.WhoAmI:input_type -> tgbroker.v1.WhoAmIRequest
+	3,  // 46: tgbroker.v1.BrokerService.Register:output_type -> tgbroker.v1.RegisterResponse
+	5,  // 47: tgbroker.v1.BrokerService.Deregister:output_type -> tgbroker.v1.DeregisterResponse
+	7,  // 48: tgbroker.v1.BrokerService.Sync:output_type -> tgbroker.v1.SyncResponse
+	9,  // 49: tgbroker.v1.BrokerService.Restore:output_type -> tgbroker.v1.RestoreResponse
+	11, // 50: tgbroker.v1.BrokerService.List:output_type -> tgbroker.v1.ListResponse
+	13, // 51: tgbroker.v1.BrokerService.ListTargetGroups:output_type -> tgbroker.v1.ListTargetGroupsResponse
+	15, // 52: tgbroker.v1.BrokerService.GetTargetGroup:output_type -> tgbroker.v1.GetTargetGroupResponse
+	17, // 53: tgbroker.v1.BrokerService.Renew:output_type -> tgbroker.v1.RenewResponse
+	19, // 54: tgbroker.v1.BrokerService.Watch:output_type -> tgbroker.v1.WatchResponse
+	21, // 55: tgbroker.v1.BrokerService.ListClaims:output_type -> tgbroker.v1.ListClaimsResponse
+	23, // 56: tgbroker.v1.BrokerService.Diagnose:output_type -> tgbroker.v1.DiagnoseResponse
+	26, // 57: tgbroker.v1.BrokerService.WhoAmI:output_type -> tgbroker.v1.WhoAmIResponse
+	46, // [46:58] is the sub-list for method output_type
+	34, // [34:46] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_tgbroker_v1_broker_proto_init() }
@@ -2418,7 +2712,7 @@ func file_tgbroker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tgbroker_v1_broker_proto_rawDesc), len(file_tgbroker_v1_broker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   28,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,9 +21,11 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	BrokerService_Register_FullMethodName         = "/tgbroker.v1.BrokerService/Register"
 	BrokerService_Deregister_FullMethodName       = "/tgbroker.v1.BrokerService/Deregister"
+	BrokerService_Sync_FullMethodName             = "/tgbroker.v1.BrokerService/Sync"
 	BrokerService_Restore_FullMethodName          = "/tgbroker.v1.BrokerService/Restore"
 	BrokerService_List_FullMethodName             = "/tgbroker.v1.BrokerService/List"
 	BrokerService_ListTargetGroups_FullMethodName = "/tgbroker.v1.BrokerService/ListTargetGroups"
+	BrokerService_GetTargetGroup_FullMethodName   = "/tgbroker.v1.BrokerService/GetTargetGroup"
 	BrokerService_Renew_FullMethodName            = "/tgbroker.v1.BrokerService/Renew"
 	BrokerService_Watch_FullMethodName            = "/tgbroker.v1.BrokerService/Watch"
 	BrokerService_ListClaims_FullMethodName       = "/tgbroker.v1.BrokerService/ListClaims"
@@ -49,6 +51,11 @@ type BrokerServiceClient interface {
 	// Deregister releases the caller's own claims, which needs no grant, and
 	// removes the targets that nobody else claims. With evict it needs "evict".
 	Deregister(ctx context.Context, in *DeregisterRequest, opts ...grpc.CallOption) (*DeregisterResponse, error)
+	// Sync makes the caller's claims in a group exactly these targets: it registers
+	// the new ones, renews those that it holds, and then releases the rest. If the
+	// whole set is refused, for any cause but quota, nothing is released. Needs
+	// "register", unless the set is empty.
+	Sync(ctx context.Context, in *SyncRequest, opts ...grpc.CallOption) (*SyncResponse, error)
 	// Restore ends an eviction. It creates no claim. Needs "evict".
 	Restore(ctx context.Context, in *RestoreRequest, opts ...grpc.CallOption) (*RestoreResponse, error)
 	// List shows a group's targets with their health and claims. Needs "list".
@@ -56,6 +63,8 @@ type BrokerServiceClient interface {
 	// ListTargetGroups shows the groups of one account and region that the caller
 	// may list.
 	ListTargetGroups(ctx context.Context, in *ListTargetGroupsRequest, opts ...grpc.CallOption) (*ListTargetGroupsResponse, error)
+	// GetTargetGroup says what kind of targets a group takes. Needs "register" or "list".
+	GetTargetGroup(ctx context.Context, in *GetTargetGroupRequest, opts ...grpc.CallOption) (*GetTargetGroupResponse, error)
 	// Renew extends the caller's leases in a group, and returns the targets that
 	// it has claims on. A client registers again whatever is missing. It makes no
 	// AWS call. Needs "register".
@@ -101,6 +110,16 @@ func (c *brokerServiceClient) Deregister(ctx context.Context, in *DeregisterRequ
 	return out, nil
 }
 
+func (c *brokerServiceClient) Sync(ctx context.Context, in *SyncRequest, opts ...grpc.CallOption) (*SyncResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SyncResponse)
+	err := c.cc.Invoke(ctx, BrokerService_Sync_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *brokerServiceClient) Restore(ctx context.Context, in *RestoreRequest, opts ...grpc.CallOption) (*RestoreResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RestoreResponse)
@@ -125,6 +144,16 @@ func (c *brokerServiceClient) ListTargetGroups(ctx context.Context, in *ListTarg
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListTargetGroupsResponse)
 	err := c.cc.Invoke(ctx, BrokerService_ListTargetGroups_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerServiceClient) GetTargetGroup(ctx context.Context, in *GetTargetGroupRequest, opts ...grpc.CallOption) (*GetTargetGroupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetTargetGroupResponse)
+	err := c.cc.Invoke(ctx, BrokerService_GetTargetGroup_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -208,6 +237,11 @@ type BrokerServiceServer interface {
 	// Deregister releases the caller's own claims, which needs no grant, and
 	// removes the targets that nobody else claims. With evict it needs "evict".
 	Deregister(context.Context, *DeregisterRequest) (*DeregisterResponse, error)
+	// Sync makes the caller's claims in a group exactly these targets: it registers
+	// the new ones, renews those that it holds, and then releases the rest. If the
+	// whole set is refused, for any cause but quota, nothing is released. Needs
+	// "register", unless the set is empty.
+	Sync(context.Context, *SyncRequest) (*SyncResponse, error)
 	// Restore ends an eviction. It creates no claim. Needs "evict".
 	Restore(context.Context, *RestoreRequest) (*RestoreResponse, error)
 	// List shows a group's targets with their health and claims. Needs "list".
@@ -215,6 +249,8 @@ type BrokerServiceServer interface {
 	// ListTargetGroups shows the groups of one account and region that the caller
 	// may list.
 	ListTargetGroups(context.Context, *ListTargetGroupsRequest) (*ListTargetGroupsResponse, error)
+	// GetTargetGroup says what kind of targets a group takes. Needs "register" or "list".
+	GetTargetGroup(context.Context, *GetTargetGroupRequest) (*GetTargetGroupResponse, error)
 	// Renew extends the caller's leases in a group, and returns the targets that
 	// it has claims on. A client registers again whatever is missing. It makes no
 	// AWS call. Needs "register".
@@ -246,6 +282,9 @@ func (UnimplementedBrokerServiceServer) Register(context.Context, *RegisterReque
 func (UnimplementedBrokerServiceServer) Deregister(context.Context, *DeregisterRequest) (*DeregisterResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Deregister not implemented")
 }
+func (UnimplementedBrokerServiceServer) Sync(context.Context, *SyncRequest) (*SyncResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Sync not implemented")
+}
 func (UnimplementedBrokerServiceServer) Restore(context.Context, *RestoreRequest) (*RestoreResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Restore not implemented")
 }
@@ -254,6 +293,9 @@ func (UnimplementedBrokerServiceServer) List(context.Context, *ListRequest) (*Li
 }
 func (UnimplementedBrokerServiceServer) ListTargetGroups(context.Context, *ListTargetGroupsRequest) (*ListTargetGroupsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListTargetGroups not implemented")
+}
+func (UnimplementedBrokerServiceServer) GetTargetGroup(context.Context, *GetTargetGroupRequest) (*GetTargetGroupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTargetGroup not implemented")
 }
 func (UnimplementedBrokerServiceServer) Renew(context.Context, *RenewRequest) (*RenewResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Renew not implemented")
@@ -327,6 +369,24 @@ func _BrokerService_Deregister_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BrokerService_Sync_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SyncRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServiceServer).Sync(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BrokerService_Sync_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServiceServer).Sync(ctx, req.(*SyncRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _BrokerService_Restore_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RestoreRequest)
 	if err := dec(in); err != nil {
@@ -377,6 +437,24 @@ func _BrokerService_ListTargetGroups_Handler(srv interface{}, ctx context.Contex
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(BrokerServiceServer).ListTargetGroups(ctx, req.(*ListTargetGroupsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BrokerService_GetTargetGroup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetTargetGroupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServiceServer).GetTargetGroup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BrokerService_GetTargetGroup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServiceServer).GetTargetGroup(ctx, req.(*GetTargetGroupRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -480,6 +558,10 @@ var BrokerService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _BrokerService_Deregister_Handler,
 		},
 		{
+			MethodName: "Sync",
+			Handler:    _BrokerService_Sync_Handler,
+		},
+		{
 			MethodName: "Restore",
 			Handler:    _BrokerService_Restore_Handler,
 		},
@@ -490,6 +572,10 @@ var BrokerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListTargetGroups",
 			Handler:    _BrokerService_ListTargetGroups_Handler,
+		},
+		{
+			MethodName: "GetTargetGroup",
+			Handler:    _BrokerService_GetTargetGroup_Handler,
 		},
 		{
 			MethodName: "Renew",
