@@ -4,8 +4,9 @@ project_name: tgbroker
 
 before:
   hooks:
-    - mkdir -p bin
-    - buf build proto --as-file-descriptor-set -o bin/tgbroker.protoset
+    # Only what is committed, so that no stray key or Terraform state gets into an archive.
+    - sh -ec 'rm -rf bin/manual; mkdir -p bin/manual; git archive HEAD LICENSE "*.md" docs deploy "proto/*.proto" | tar -x -C bin/manual'
+    - buf build proto --as-file-descriptor-set -o bin/manual/tgbroker.protoset
 
 builds:
   - &program
@@ -18,18 +19,11 @@ builds:
     ldflags: ["-s -w -X github.com/tgbroker/tgbroker/internal/buildinfo.release=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
   - {<<: *program, id: broker-sidecar, main: ./cmd/broker-sidecar, binary: broker-sidecar}
+  - {<<: *program, id: broker-controller, main: ./cmd/broker-controller, binary: broker-controller}
 
 archives:
   - formats: [tar.gz]
-    files:
-      - LICENSE
-      - README.md
-      - SECURITY.md
-      - CONTRIBUTING.md
-      - docs
-      - deploy
-      - proto/tgbroker/v1/broker.proto
-      - {src: bin/tgbroker.protoset, strip_parent: true}
+    files: [{src: bin/manual, dst: .}]
 
 checksum:
   name_template: checksums.txt

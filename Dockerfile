@@ -20,6 +20,10 @@ FROM base AS broker-sidecar
 COPY --from=build /src/out/broker-sidecar /
 ENTRYPOINT ["/broker-sidecar"]
 
+FROM base AS broker-controller
+COPY --from=build /src/out/broker-controller /
+ENTRYPOINT ["/broker-controller"]
+
 FROM base AS broker
 COPY --from=build /src/out/broker /
 ENTRYPOINT ["/broker"]

@@ -33,7 +33,7 @@ func newClaims(c *client) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&request.TargetId, "target-id", "", "only claims on this address or `ID`, on any port")
-	cmd.Flags().StringVar(&request.Principal, "principal", "", "only the claims of this `PRINCIPAL`")
+	cmd.Flags().StringVar(&request.Principal, "principal", "", "only the claims of this `PRINCIPAL`, or of those that a pattern as in a grant's callers matches")
 	cmd.Flags().StringVar(&request.TargetGroup, "target-group", "", "only claims in this `GROUP`")
 	for _, name := range []string{"target-id", "principal", "target-group"} {
 		completeFlag(cmd, name)

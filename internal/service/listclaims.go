@@ -11,6 +11,7 @@ import (
 
 // ClaimFilter selects the claims that match every field that is set.
 type ClaimFilter struct {
+	// Principal may be a pattern.
 	Principal model.Principal
 	TargetID  model.TargetID
 	Group     model.GroupRef
@@ -79,7 +80,7 @@ func (s *Service) ListClaims(ctx context.Context, call Call, filter ClaimFilter,
 func (s *Service) matchingClaims(group model.GroupRef, filter ClaimFilter, after *ClaimKey) (found []ClaimStatus) {
 	for target, record := range s.claims.Records(group) {
 		for _, claim := range record.Claims {
-			if cmp.Or(filter.TargetID, target.ID) != target.ID || cmp.Or(filter.Principal, claim.Caller.Principal) != claim.Caller.Principal {
+			if cmp.Or(filter.TargetID, target.ID) != target.ID || !cmp.Or(policy.Pattern(filter.Principal), "*").Match(string(claim.Caller.Principal)) {
 				continue
 			}
 			status := ClaimStatus{Claim: claim, Group: group, Target: model.TargetSpec{Target: target, Placement: record.Asked}}

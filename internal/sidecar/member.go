@@ -67,23 +67,11 @@ func (m *member) assess() assessment {
 }
 
 func assessHealth(health client.Health) assessment {
-	switch state, reason := model.HealthState(health.State), model.HealthReason(health.Reason); {
-	case state == model.StateHealthy:
-		return assessment{ready: true, words: "is healthy"}
-	case reason == model.ReasonNotInUse && strings.Contains(strings.ToLower(health.Description), "zone"):
-		// Calling this ready would let a rollout replace pods that get traffic with pods that get none.
-		return assessment{level: slog.LevelWarn, words: "is in a zone that the load balancer does not use, so it will get no traffic: enable the zone, or run the pod in another"}
-	case reason == model.ReasonNotInUse:
-		return assessment{ready: true, level: slog.LevelWarn, words: "is registered, but no load balancer uses the group, so it gets no traffic; counted as ready"}
-	case reason == model.ReasonChecksDisabled:
-		return assessment{ready: true, level: slog.LevelWarn, words: "is registered, but the group has no health checks; counted as ready"}
-	case state == "" || state == model.StateInitial:
-		return assessment{words: "is registered, and waiting for the load balancer's first health checks"}
-	case reason == model.ReasonTimeout:
-		return assessment{level: slog.LevelWarn, words: "is unhealthy, as the load balancer's health checks time out: check that the app listens, and that its security groups admit the load balancer"}
-	default:
-		return assessment{level: slog.LevelWarn, words: fmt.Sprintf("is not healthy: the load balancer says %s (%s: %s)", state, reason, health.Description)}
+	verdict := model.Health{State: model.HealthState(health.State), Reason: model.HealthReason(health.Reason), Description: health.Description}.Readiness()
+	if verdict.Worrying {
+		return assessment{ready: verdict.Ready, level: slog.LevelWarn, words: verdict.Words}
 	}
+	return assessment{ready: verdict.Ready, words: verdict.Words}
 }
 
 // readiness says whether the pod is ready, and why in plain words.

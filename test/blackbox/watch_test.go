@@ -190,6 +190,7 @@ func TestListClaimsSaysWhoRegisteredAnAddressAndWhere(t *testing.T) {
 		shop := []string{"shop-web,10.0.1.5:80,a", "shop-web,10.0.1.5:80,", "shop-web,10.0.1.5:81,a", "shop-0,10.0.1.5:80,a"}
 		rig.Equal(w.T, "by address", find(pod, &pb.ListClaimsRequest{TargetId: "::ffff:10.0.1.5"}), shop)
 		rig.Equal(w.T, "for the operator", find(operator, &pb.ListClaimsRequest{TargetId: "10.0.1.5"}), append([]string{"admin,10.0.1.5:80,"}, shop...))
+		rig.Equal(w.T, "by a pattern", find(pod, &pb.ListClaimsRequest{Principal: "token:*", TargetGroup: rig.Name(w.Web)}), shop[1:2])
 		rig.Equal(w.T, "by principal and group", find(pod, &pb.ListClaimsRequest{Principal: "token:operator", TargetGroup: rig.Name(w.Web)}), shop[1:2])
 		rig.Equal(w.T, "AWS calls", w.Calls(), calls)
 		_, err := pod.API.ListClaims(pod.Context(), &pb.ListClaimsRequest{TargetGroup: admin.ARN()})

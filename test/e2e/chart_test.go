@@ -31,9 +31,12 @@ func chartExamples(t *testing.T, chart string) (modes [][]string) {
 // configVolume plays the kubelet's part for the chart's projected volume.
 type configVolume struct {
 	t *testing.T
-	// secrets has the files that come from Secrets, and dir is the mount.
+	// secrets has the files from which Secrets are made, and dir is the mount.
 	secrets, dir string
 }
+
+// exampleSecrets has the keys of the Secrets that the README makes, or that cert-manager would.
+var exampleSecrets = map[string][]string{"tgbroker-tls": {"tls.crt", "tls.key"}, "tgbroker-accounts": {"external-id"}}
 
 func newConfigVolume(t *testing.T) configVolume {
 	v := configVolume{t, t.TempDir(), t.TempDir()}
@@ -41,13 +44,20 @@ func newConfigVolume(t *testing.T) configVolume {
 	return v
 }
 
-// update writes the release's ConfigMap to a new folder, and swaps the one symlink through which every file is reached.
-func (v configVolume) update(k8s cluster, namespace string, adapt *strings.Replacer) (configPath string) {
+// update writes the volume's sources to a new folder, and swaps the one symlink through which every file is reached.
+func (v configVolume) update(k8s rig.Cluster, namespace string, adapt *strings.Replacer) (configPath string) {
+	source := func(kind string) string {
+		return k8s.Kubectl("-n", namespace, "get", "deployment", "tgbroker", "-o", `jsonpath={.spec.template.spec.volumes[?(@.name=="config")].projected.sources[*].`+kind+".name}")
+	}
 	var files map[string]string
-	rig.Must(v.t, json.Unmarshal([]byte(k8s.kubectl("-n", namespace, "get", "configmap", "tgbroker", "-o", "jsonpath={.data}")), &files))
+	rig.Must(v.t, json.Unmarshal([]byte(k8s.Kubectl("-n", namespace, "get", "configmap", source("configMap"), "-o", "jsonpath={.data}")), &files))
 	version, err := os.MkdirTemp(v.dir, "..version")
 	rig.Must(v.t, err)
-	rig.Must(v.t, os.CopyFS(version, os.DirFS(v.secrets)))
+	for secret := range strings.FieldsSeq(source("secret")) {
+		for _, key := range exampleSecrets[secret] {
+			rig.Must(v.t, os.Link(filepath.Join(v.secrets, key), filepath.Join(version, key)))
+		}
+	}
 	for name, text := range files {
 		rig.WriteFile(v.t, version, name, adapt.Replace(text))
 	}
@@ -64,9 +74,9 @@ func (v configVolume) update(k8s cluster, namespace string, adapt *strings.Repla
 }
 
 func TestTheAPIServerAcceptsTheChartInEachModeAsRestricted(t *testing.T) {
-	k8s, chart := startCluster(t), rig.ProjectPath(t, brokerChart)
-	k8s.kubectl("apply", "-f", rig.ProjectPath(t, "test/e2e/testdata/crds.yaml"))
-	k8s.kubectl("wait", "--for=condition=Established", "crd", "--all")
+	k8s, chart := rig.StartCluster(t), rig.ProjectPath(t, brokerChart)
+	k8s.Kubectl("apply", "-f", rig.ProjectPath(t, "test/e2e/testdata/crds.yaml"))
+	k8s.Kubectl("wait", "--for=condition=Established", "crd", "--all")
 	modes := chartExamples(t, brokerChart)
 	rig.Equal(t, "modes", len(modes), 2)
 	for i, kinds := range []string{
@@ -74,43 +84,55 @@ func TestTheAPIServerAcceptsTheChartInEachModeAsRestricted(t *testing.T) {
 		"Certificate ConfigMap ConfigMap Deployment NetworkPolicy PodDisruptionBudget PrometheusRule Service Service ServiceAccount ServiceMonitor",
 	} {
 		namespace := fmt.Sprint("mode-", i)
-		k8s.restrictedNamespace(namespace)
-		rig.Output(t, helmEnv(t), peer(t, "helm"), append([]string{"lint", "--strict", chart}, modes[i]...)...)
-		k8s.helm(append([]string{"install", "tgbroker", chart, "-n", namespace}, modes[i]...)...)
-		manifest := rig.WriteFile(t, t.TempDir(), "manifest.yaml", k8s.helm("get", "manifest", "tgbroker", "-n", namespace))
-		accepted := k8s.kubectl("apply", "--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", manifest, "-o", "jsonpath={.items[*].kind}")
+		k8s.AddRestrictedNamespace(namespace)
+		rig.Output(t, rig.HelmEnv(t), rig.Peer(t, "helm"), append([]string{"lint", "--strict", chart}, modes[i]...)...)
+		k8s.Helm(append([]string{"install", "tgbroker", chart, "-n", namespace}, modes[i]...)...)
+		manifest := rig.WriteFile(t, t.TempDir(), "manifest.yaml", k8s.Helm("get", "manifest", "tgbroker", "-n", namespace))
+		accepted := k8s.Kubectl("apply", "--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", manifest, "-o", "jsonpath={.items[*].kind}")
 		rig.Equal(t, "the objects", slices.Sorted(strings.FieldsSeq(accepted)), strings.Fields(kinds))
-		k8s.admitPodOf(namespace, "tgbroker")
+		k8s.AdmitPodOf(namespace, "tgbroker")
 
 		check := rig.Spawn(t, nil, rig.Binary(t, "broker"), "validate", "--config", newConfigVolume(t).update(k8s, namespace, strings.NewReplacer()))
 		rig.Equal(t, "the exit code of validate", check.Wait(), 0)
 		rig.Equal(t, "its warnings", check.Stderr.String(), "")
 	}
-	rig.Contains(t, k8s.kubectl("-n", "mode-0", "get", "serviceaccount", "tgbroker", "-o", "yaml"), "eks.amazonaws.com/role-arn")
-	rig.Contains(t, k8s.kubectl("-n", "mode-1", "get", "service", "tgbroker-nlb", "-o", "yaml"), "scheme: internal", "healthcheck-path: /activez")
-	rules := rig.WriteFile(t, t.TempDir(), "rules.json", k8s.kubectl("-n", "mode-1", "get", "prometheusrule", "tgbroker", "-o", "jsonpath={.spec}"))
-	rig.Contains(t, rig.Output(t, nil, peer(t, "promtool"), "check", "rules", rules), fmt.Sprint(len(alertRules(t)), " rules"))
+	rig.Contains(t, k8s.Kubectl("-n", "mode-0", "get", "serviceaccount", "tgbroker", "-o", "yaml"), "eks.amazonaws.com/role-arn")
+	rig.Contains(t, k8s.Kubectl("-n", "mode-1", "get", "service", "tgbroker-nlb", "-o", "yaml"), "scheme: internal", "healthcheck-path: /activez")
+	rig.Equal(t, "the network policy", k8s.Kubectl("-n", "mode-1", "get", "networkpolicy", "tgbroker", "-o",
+		"jsonpath={.spec.ingress[*].ports[*].port}; {.spec.ingress[1].from[1].ipBlock.cidr}; {.spec.egress[*].ports[*].port}"), "8443 9090; 10.10.0.0/22; 53 53 443 5432 80")
+	rig.Contains(t, k8s.Kubectl("-n", "mode-1", "get", "prometheusrule", "tgbroker", "-o", "jsonpath={.spec.groups[0].rules[0].expr}"), `absent(tgbroker_active{job="tgbroker", namespace="mode-1"})`)
+	k8s.Helm(append([]string{"upgrade", "tgbroker", chart, "-n", "mode-0", "--set", "importing=true"}, modes[0]...)...)
+	rig.Equal(t, "what runs during an import", k8s.Kubectl("-n", "mode-0", "get", "deployments,pods", "-o", "jsonpath={.items[*].spec.containers[0].args[1]} {.items[*].kind}"), "import Pod")
+	rules := rig.WriteFile(t, t.TempDir(), "rules.json", k8s.Kubectl("-n", "mode-1", "get", "prometheusrule", "tgbroker", "-o", "jsonpath={.spec}"))
+	rig.Contains(t, rig.Output(t, nil, rig.Peer(t, "promtool"), "check", "rules", rules), fmt.Sprint(len(alertRules(t)), " rules"))
 }
 
 func TestAnUpgradeOfTheChartsConfigurationReloadsWithoutARestart(t *testing.T) {
-	k8s, aws, volume := startCluster(t), rig.NewAWS(awssim.Options{}), newConfigVolume(t)
-	site, addr := aws.Site(t), rig.FreeAddr(t)
+	k8s, aws, volume := rig.StartCluster(t), rig.NewAWS(awssim.Options{}), newConfigVolume(t)
+	site, addr, admin := aws.Site(t), rig.FreeAddr(t), rig.FreeAddr(t)
+	container := func(path string) string {
+		return k8s.Kubectl("-n", "shop", "get", "deployment", "tgbroker", "-o", "jsonpath={.spec.template.spec.containers[0]"+path+"}")
+	}
+	mount := func(name string) string { return container(`.volumeMounts[?(@.name=="` + name + `")].mountPath`) }
 	// The account's id is unquoted, as people write it.
 	deploy := func(ports string, more ...string) (generation string) {
 		config := fmt.Sprintf(`config:
   accounts: [{id: %s, roleArn: "arn:aws:iam::%[1]s:role/tgbroker", externalIdFile: external-id}]
   identities: {oidc: [], tokens: [{name: oncall, sha256: "%x"}]}
   grants: [{name: oncall, callers: ["token:oncall"], actions: [register], targetGroups: ["*"], cidrs: [10.0.0.0/8], ports: %s}]`, rig.Shop, sha256.Sum256([]byte(rig.OperatorToken)), ports)
-		k8s.helm(slices.Concat([]string{"upgrade", "--install", "tgbroker", rig.ProjectPath(t, brokerChart), "-n", "shop"}, chartExamples(t, brokerChart)[0],
+		k8s.Helm(slices.Concat([]string{"upgrade", "--install", "tgbroker", rig.ProjectPath(t, brokerChart), "-n", "shop"}, chartExamples(t, brokerChart)[0],
 			[]string{"-f", rig.WriteFile(t, t.TempDir(), "config.yaml", config)}, more)...)
-		volume.update(k8s, "shop", strings.NewReplacer(":8443", addr, ":9090", "127.0.0.1:0", "/var/lib/tgbroker", site.Dir))
-		return k8s.kubectl("-n", "shop", "get", "deployment", "tgbroker", "-o", "jsonpath={.metadata.generation}")
+		volume.update(k8s, "shop", strings.NewReplacer(":8443", addr, ":9090", admin, mount("store"), site.Dir))
+		return k8s.Kubectl("-n", "shop", "get", "deployment", "tgbroker", "-o", "jsonpath={.metadata.generation}")
 	}
 	rig.WriteFile(t, volume.secrets, "external-id", rig.ExternalID)
 	first := deploy("[80]")
-	args := k8s.kubectl("-n", "shop", "get", "deployment", "tgbroker", "-o", "jsonpath={.spec.template.spec.containers[0].args[*]}")
-	broker := rig.Spawn(t, site.Env, rig.Binary(t, "broker"), strings.Fields(strings.NewReplacer("/etc/tgbroker", volume.dir, "$(POD_IP)", "10.0.0.7").Replace(args))...)
+	args := container(".args[*]")
+	broker := rig.Spawn(t, site.Env, rig.Binary(t, "broker"), strings.Fields(strings.NewReplacer(mount("config"), volume.dir, "$(POD_IP)", "10.0.0.7").Replace(args))...)
 	broker.Await("it serves", func() bool { return strings.Contains(broker.Stderr.String(), "serving") })
+	for _, probe := range []string{"startup", "readiness", "liveness"} {
+		rig.Equal(t, "its "+probe+" probe passes", rig.Succeeds("http://"+admin+container("."+probe+"Probe.httpGet.path")), true)
+	}
 	oncall := connectWithExampleCA(t, addr, volume.secrets, rig.OperatorToken)
 	oncall.Register(aws.Web.ARN(), "10.0.1.5:80").Want("REGISTERED")
 	oncall.Register(aws.Web.ARN(), "10.0.1.5:81").WantError("POLICY_DENIED")
@@ -125,17 +147,21 @@ func TestTheChartRefusesValuesThatCannotWorkOrWouldLeakASecret(t *testing.T) {
 	for values, says := range map[string]string{
 		`replicas: 2`: "needs postgres.url",
 		`replica: 2`:  "replica",
-		`postgres: {url: "postgres://u:hunter2@db/x"}`:           "postgres.passwordSecret",
-		`postgres: {url: "postgres://db/x?password=hunter2"}`:    "postgres.passwordSecret",
-		`config: {accounts: [{id: "*", externalId: hunter2}]}`:   "externalIdFile",
-		`config: {accounts: [{id: 001122334455}]}`:               "in quotes",
-		`config: {plaintext: true}`:                              "remove config.plaintext",
+		`postgres: {url: "postgres://u:hunter2@db/x"}`:            "postgres.passwordSecret",
+		`postgres: {url: "postgres://db/x?password=hunter2"}`:     "postgres.passwordSecret",
+		`config: {accounts: [{id: "*", externalId: hunter2}]}`:    "externalIdFile",
+		`config: {accounts: [{id: 001122334455}]}`:                "in quotes",
+		`image: {tag: 0123456}`:                                   "want string",
+		`config: {grants: [{targetGroupTags: {managed: yes}}]}`:   "want string",
+		`config: {identities: {oidc: [{account: 012345670123}]}}`: "in quotes",
+		`config: null`:              "config",
+		`config: {plaintext: true}`: "remove config.plaintext",
 		`files: {key.pem: "-----BEGIN PRIVATE KEY-----hunter2"}`: "private key",
 		`aws: {podIdentity: true}`:                               "either aws.roleArn",
 		`tls: {secretName: ""}`:                                  "either tls.secretName",
 		`nlb: {enabled: true, sourceRanges: [10.0.0.0/8]}`:       "nlb.subnetCIDRs",
 	} {
-		helm := rig.Spawn(t, helmEnv(t), peer(t, "helm"), slices.Concat([]string{"template", rig.ProjectPath(t, brokerChart)}, chartExamples(t, brokerChart)[0],
+		helm := rig.Spawn(t, rig.HelmEnv(t), rig.Peer(t, "helm"), slices.Concat([]string{"template", rig.ProjectPath(t, brokerChart)}, chartExamples(t, brokerChart)[0],
 			[]string{"-f", rig.WriteFile(t, t.TempDir(), "bad.yaml", values)})...)
 		rig.Equal(t, "the exit code for "+values, helm.Wait(), 1)
 		rig.Contains(t, helm.Stderr.String(), says)

@@ -12,7 +12,7 @@ import (
 
 // Each "# prints TEXT" line in the cookbook is checked against its block's output.
 func TestTheCookbookHasAWorkingCommandForEachRPC(t *testing.T) {
-	peer(t, "grpcurl")
+	rig.Peer(t, "grpcurl")
 	blocks := rig.Blocks(rig.ProjectFile(t, "docs/cookbook.md"), "sh")
 	addr := rig.StartDev(t, rig.Binary(t, "broker"))
 	for _, block := range blocks[1:] {

@@ -20,7 +20,7 @@ func (m motoAccount) addSecurityGroup(name string) string {
 }
 
 func TestABlockedPortInMotoIsOpenedByThePrintedCommandAndTheAWSCLI(t *testing.T) {
-	peer(t, "aws")
+	rig.Peer(t, "aws")
 	site, ctx := startMoto(t), t.Context()
 	// The CLI's dummy keys belong to moto's default account.
 	const account = "123456789012"

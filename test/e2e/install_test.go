@@ -38,10 +38,11 @@ func wantStaticPrograms(t *testing.T, dir, version string) {
 
 // It tests the last commit, and not the working tree.
 func TestAnArchiveAndAnInstallWorkWithNoCheckoutInReach(t *testing.T) {
-	peer(t, "goreleaser")
+	rig.Peer(t, "goreleaser")
 	clone, gobin, unpacked := filepath.Join(t.TempDir(), "clone"), t.TempDir(), t.TempDir()
 	rig.Output(t, nil, "git", "clone", "--quiet", "file://"+rig.ProjectPath(t, "."), clone)
 	commit := strings.TrimSpace(rig.Output(t, nil, "git", "-C", clone, "describe", "--tags", "--always"))
+	rig.WriteFile(t, filepath.Join(clone, "deploy"), "stray.key", "secret")
 	rig.Output(t, []string{"GOBIN=" + gobin}, "make", "-C", clone, "install", "dist", "PLATFORMS="+runtime.GOOS+"_"+runtime.GOARCH)
 
 	sums, err := os.ReadFile(filepath.Join(clone, "dist", "checksums.txt"))
@@ -52,14 +53,16 @@ func TestAnArchiveAndAnInstallWorkWithNoCheckoutInReach(t *testing.T) {
 	rig.Equal(t, "the checksum", fmt.Sprintf("%x", sha256.Sum256(archive)), sum)
 	rig.Output(t, nil, "tar", "-xzf", filepath.Join(clone, "dist", name), "-C", unpacked)
 	rig.Must(t, os.RemoveAll(clone))
+	_, err = os.Stat(filepath.Join(unpacked, "deploy", "stray.key"))
+	rig.Equal(t, "an untracked file is left out", os.IsNotExist(err), true)
 
 	wantStaticPrograms(t, gobin, commit)
 	rig.TryTheREADME(t, gobin)
 	wantStaticPrograms(t, unpacked, strings.Split(name, "_")[1])
 	rig.TryTheREADME(t, unpacked)
-	rig.Contains(t, rig.Output(t, nil, peer(t, "grpcurl"), "-plaintext", "-use-reflection=false", "-protoset", filepath.Join(unpacked, "tgbroker.protoset"),
+	rig.Contains(t, rig.Output(t, nil, rig.Peer(t, "grpcurl"), "-plaintext", "-use-reflection=false", "-protoset", filepath.Join(unpacked, "tgbroker.protoset"),
 		"-H", "authorization: Bearer dev-token", rig.StartDev(t, filepath.Join(unpacked, "broker")), "tgbroker.v1.BrokerService/WhoAmI"), "token:dev")
-	rig.Output(t, helmEnv(t), peer(t, "helm"), "show", "chart", filepath.Join(unpacked, brokerChart))
+	rig.Output(t, rig.HelmEnv(t), rig.Peer(t, "helm"), "show", "chart", filepath.Join(unpacked, brokerChart))
 }
 
 // No image is built. The Dockerfile's own build command runs on the files that its context would have.

@@ -18,18 +18,18 @@ import (
 )
 
 func TestAPodsTokenPutsATargetInAnotherAccountFromGrpcurl(t *testing.T) {
-	site, k8s := startMoto(t), startCluster(t)
+	site, k8s := startMoto(t), rig.StartCluster(t)
 	shop, other := enterMoto(t, site, rig.Shop, "eu-west-1"), enterMoto(t, site, rig.Other, "eu-west-1")
 	group, namesake := shop.addGroup(), other.addGroup()
 	ca := authntest.NewCA("e2e")
 	server, caFile := ca.Server("broker.example"), rig.WriteFile(t, site.Dir, "ca.crt", ca.PEM())
 	rig.WriteFile(t, site.Dir, "tls.crt", server.CertPEM)
 	rig.WriteFile(t, site.Dir, "tls.key", server.KeyPEM)
-	site.Start(rig.Config{Issuers: k8s.issuer(), TLS: "{certFile: tls.crt, keyFile: tls.key}", Extra: "resyncInterval: 1s"})
+	site.Start(rig.Config{Issuers: k8s.Issuer("blue"), TLS: "{certFile: tls.crt, keyFile: tls.key}", Extra: "resyncInterval: 1s"})
 
 	// grpcurl has no descriptors but those that reflection gives it.
 	grpcurl := func(token, method, body string) string {
-		p := rig.Spawn(t, nil, peer(t, "grpcurl"), "-cacert", caFile, "-H", "authorization: Bearer "+strings.TrimSpace(token), "-d", body, site.Addr, method)
+		p := rig.Spawn(t, nil, rig.Peer(t, "grpcurl"), "-cacert", caFile, "-H", "authorization: Bearer "+strings.TrimSpace(token), "-d", body, site.Addr, method)
 		return fmt.Sprintf("exit %d\n%s%s", p.Wait(), p.Stdout.String(), p.Stderr.String())
 	}
 	const api = "tgbroker.v1.BrokerService/"
@@ -40,7 +40,7 @@ func TestAPodsTokenPutsATargetInAnotherAccountFromGrpcurl(t *testing.T) {
 		t.Helper()
 		rig.Equal(t, "moto's targets", slices.Sorted(slices.Values(shop.targets(group))), want)
 	}
-	web0, web1 := k8s.podToken("web-0", "tgbroker"), k8s.podToken("web-1", "tgbroker")
+	web0, web1 := k8s.PodToken("web-0", "tgbroker"), k8s.PodToken("web-1", "tgbroker")
 
 	rig.Contains(t, grpcurl("", "grpc.health.v1.Health/Check", "{}"), "exit 0", "SERVING")
 	rig.Contains(t, grpcurl(web0, api+"WhoAmI", "{}"), "blue:system:serviceaccount:shop:web", `"pod": "web-0"`)
@@ -53,7 +53,7 @@ func TestAPodsTokenPutsATargetInAnotherAccountFromGrpcurl(t *testing.T) {
 
 	rig.Contains(t, grpcurl(web1, api+"Deregister", write(group, "10.0.1.5", "")), "OUTCOME_STILL_CLAIMED")
 	rig.Contains(t, grpcurl(web0, api+"Register", write(group, "192.168.0.1", "")), "PermissionDenied", "POLICY_DENIED", "google.rpc.ErrorInfo", `"domain": "tgbroker"`)
-	rig.Contains(t, grpcurl(k8s.podToken("web-2", "elsewhere"), api+"WhoAmI", "{}"), "Unauthenticated", "audience")
+	rig.Contains(t, grpcurl(k8s.PodToken("web-2", "elsewhere"), api+"WhoAmI", "{}"), "Unauthenticated", "audience")
 	rig.Contains(t, grpcurl(web0, api+"Register", write(rig.Shop+"/eu-west-1/shop-none", "10.0.1.5", "")), "NotFound")
 	rig.Contains(t, grpcurl(web0, api+"Register", fmt.Sprintf(`{"target_group": %q, "targets": [{"id": "10.0.1.5"}, {"id": "2001:db8::5"}]}`, group)),
 		"exit 0", "OUTCOME_FAILED", `"reason": "INVALID_REQUEST"`)
@@ -72,7 +72,7 @@ func TestAPodsTokenPutsATargetInAnotherAccountFromGrpcurl(t *testing.T) {
 }
 
 func TestDevsGrpcurlCommandsWorkWhenPasted(t *testing.T) {
-	peer(t, "grpcurl")
+	rig.Peer(t, "grpcurl")
 	dev := rig.Spawn(t, nil, rig.Binary(t, "broker"), "dev", "--listen", "127.0.0.1:0")
 	dev.Await("it has printed its commands", func() bool { return strings.Contains(dev.Stdout.String(), "audit log follows") })
 	var script string
@@ -85,14 +85,14 @@ func TestDevsGrpcurlCommandsWorkWhenPasted(t *testing.T) {
 }
 
 func TestTwoPodsOfOneServiceAccountCannotReleaseEachOthersClaims(t *testing.T) {
-	site, k8s := startMoto(t), startCluster(t)
+	site, k8s := startMoto(t), rig.StartCluster(t)
 	shop := enterMoto(t, site, rig.Shop, "us-east-1")
 	group := shop.addGroup()
-	site.Start(rig.Config{Issuers: k8s.issuer()})
+	site.Start(rig.Config{Issuers: k8s.Issuer("blue")})
 	var sidecars []*rig.Process
 	var pods []*rig.Client
 	for i := range 2 {
-		token, health := k8s.podToken(fmt.Sprint("web-", i), "tgbroker"), rig.FreeAddr(t)
+		token, health := k8s.PodToken(fmt.Sprint("web-", i), "tgbroker"), rig.FreeAddr(t)
 		sidecar := rig.Spawn(t, nil, rig.Binary(t, "broker-sidecar"), "--broker", site.Addr, "--plaintext", "--token-file", rig.WriteFile(t, t.TempDir(), "token", token),
 			"--target-group", group, "--ip", rig.IP(i), "--health-listen", health, "--settle", "0s")
 		sidecar.Await("the pod is ready", func() bool { return rig.Succeeds("http://" + health + "/readyz") })
@@ -111,12 +111,12 @@ func TestTwoPodsOfOneServiceAccountCannotReleaseEachOthersClaims(t *testing.T) {
 }
 
 func TestTheAPIServerAcceptsTheExampleAndItsPodAsRestricted(t *testing.T) {
-	k8s := startCluster(t)
-	k8s.kubectl("label", "namespace", "shop", "pod-security.kubernetes.io/warn=restricted")
-	rig.Contains(t, k8s.kubectl("apply", "--server-side", "--validate=strict", "--warnings-as-errors", "-f", rig.ProjectPath(t, "deploy/examples/web.yaml")), "deployment.apps/web")
+	k8s := rig.StartCluster(t)
+	k8s.Kubectl("label", "namespace", "shop", "pod-security.kubernetes.io/warn=restricted")
+	rig.Contains(t, k8s.Kubectl("apply", "--server-side", "--validate=strict", "--warnings-as-errors", "-f", rig.ProjectPath(t, "deploy/examples/web.yaml")), "deployment.apps/web")
 
 	// The sidecar takes the arguments as the kubelet would expand them.
-	args := k8s.kubectl("-n", "shop", "get", "deployment", "web", "-o", "jsonpath={.spec.template.spec.initContainers[0].args[*]}")
+	args := k8s.Kubectl("-n", "shop", "get", "deployment", "web", "-o", "jsonpath={.spec.template.spec.initContainers[0].args[*]}")
 	args = strings.Replace(args, "$(POD_IPS)", "10.0.1.5,2001:db8::5", 1) + " --broker=127.0.0.1:1 --health-listen=127.0.0.1:0"
 	sidecar := rig.Spawn(t, nil, rig.Binary(t, "broker-sidecar"), strings.Fields(args)...)
 	sidecar.Await("it runs", func() bool { return strings.Contains(sidecar.Stderr.String(), "cannot reach the broker") })

@@ -48,13 +48,13 @@ func dashboardQueries(t *testing.T) (queries []promRule) {
 
 func TestPromtoolPassesTheAlertsAndParsesTheDashboard(t *testing.T) {
 	const tests = "test/e2e/testdata/alerts_test.yaml"
-	rig.Output(t, nil, peer(t, "promtool"), "test", "rules", rig.ProjectPath(t, tests))
+	rig.Output(t, nil, rig.Peer(t, "promtool"), "test", "rules", rig.ProjectPath(t, tests))
 	for _, rule := range alertRules(t) {
 		rig.Contains(t, rig.ProjectFile(t, tests), "- alertname: "+rule.Alert+"\n")
 	}
 	panels, err := yaml.Marshal(ruleFile{[]ruleGroup{{"dashboard", dashboardQueries(t)}}})
 	rig.Must(t, err)
-	rig.Contains(t, rig.Output(t, nil, peer(t, "promtool"), "check", "rules", "--lint=none", rig.WriteFile(t, t.TempDir(), "panels.yaml", panels)), "SUCCESS")
+	rig.Contains(t, rig.Output(t, nil, rig.Peer(t, "promtool"), "check", "rules", "--lint=none", rig.WriteFile(t, t.TempDir(), "panels.yaml", panels)), "SUCCESS")
 }
 
 func TestABrokerExportsEveryMetricAndLabelThatTheAlertsAndTheDashboardName(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os/exec"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -24,15 +23,6 @@ import (
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-func peer(t *testing.T, name string) string {
-	t.Helper()
-	path, err := exec.LookPath(name)
-	if err != nil {
-		t.Fatalf("%s is not on PATH; `make tools` installs it", name)
-	}
-	return path
-}
-
 func hostAndPort(t *testing.T, addr string) (string, string) {
 	host, port, err := net.SplitHostPort(addr)
 	rig.Must(t, err)
@@ -43,7 +33,7 @@ func hostAndPort(t *testing.T, addr string) (string, string) {
 func startMoto(t *testing.T) *rig.Site {
 	addr := rig.FreeAddr(t)
 	host, port := hostAndPort(t, addr)
-	rig.Spawn(t, nil, peer(t, "moto_server"), "-H", host, "-p", port).Await("moto answers", func() bool { return rig.Succeeds("http://" + addr + "/moto-api/data.json") })
+	rig.Spawn(t, nil, rig.Peer(t, "moto_server"), "-H", host, "-p", port).Await("moto answers", func() bool { return rig.Succeeds("http://" + addr + "/moto-api/data.json") })
 	return rig.NewSite(t, "http://"+addr, awssim.Keys{AccessKeyID: "test", SecretAccessKey: "test"})
 }
 

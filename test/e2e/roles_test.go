@@ -65,6 +65,8 @@ type roleCase struct {
 	// The modules' variables, and the templates' parameters.
 	memberVars, brokerVars     string
 	memberParams, brokerParams []string
+	// trusted is what must be in the trust of the broker's own role.
+	trusted []string
 }
 
 var roleCases = []roleCase{{
@@ -72,11 +74,13 @@ var roleCases = []roleCase{{
 	memberVars:   "diagnose = false",
 	brokerVars:   `oidc_provider_arn = "arn:aws:iam::123456789012:oidc-provider/oidc.example/id/BLUE"`,
 	memberParams: []string{"Diagnose=false"}, brokerParams: []string{"OidcIssuer=oidc.example/id/BLUE"},
+	trusted: []string{"BLUE:aud:[sts.amazonaws.com]", "BLUE:sub:[system:serviceaccount:tgbroker:tgbroker]"},
 }, {
 	name: "most", account: "externalId: example", grant: "actions: [register, list, evict, diagnose]", flags: []string{"--pod-identity"},
 	memberVars:   "external_id = \"example\"\npod_identity = true",
 	brokerVars:   fmt.Sprintf("pod_identity_cluster_arn = %q", blueARN),
 	memberParams: []string{"ExternalId=example", "PodIdentity=true"}, brokerParams: []string{"PodIdentityClusterArn=" + blueARN},
+	trusted: []string{"pods.eks.amazonaws.com", "eks-cluster-arn:[" + blueARN, "namespace:[tgbroker]", "service-account:[tgbroker]"},
 }}
 
 func (c roleCase) printed(t *testing.T, policy string) []string {
@@ -87,7 +91,7 @@ grants: [{name: shop, callers: ["*"], targetGroups: [%q], cidrs: [10.0.0.0/8], %
 
 // applyModules has OpenTofu create each case's roles in moto.
 func applyModules(t *testing.T, site *rig.Site) {
-	dir, tofu := t.TempDir(), peer(t, "tofu")
+	dir, tofu := t.TempDir(), rig.Peer(t, "tofu")
 	root := "provider \"aws\" {}\n"
 	for _, c := range roleCases {
 		root += fmt.Sprintf("module \"member_%s\" {\nsource = %q\nname = \"tofu-member-%[1]s\"\nbroker_role_arn = %[3]q\ntarget_group_arns = [%q]\n%s\n}\n",
@@ -95,6 +99,8 @@ func applyModules(t *testing.T, site *rig.Site) {
 		root += fmt.Sprintf("module \"broker_%s\" {\nsource = %q\nname = \"tofu-broker-%[1]s\"\nmember_role_arns = [%[3]q]\n%s\n}\n",
 			c.name, rig.ProjectPath(t, "deploy/terraform/broker-role"), memberRole, c.brokerVars)
 	}
+	root += fmt.Sprintf("module \"tagged\" {\nsource = %q\nname = \"tagged\"\nbroker_role_arn = %q\ntarget_group_tags = {team = \"shop\"}\n}\n", rig.ProjectPath(t, "deploy/terraform/member-role"), serverRole)
+	root += fmt.Sprintf("module \"bounded\" {\nsource = %q\nname = \"bounded\"\npod_identity_cluster_arn = %q\norganization_id = \"o-1\"\n}\n", rig.ProjectPath(t, "deploy/terraform/broker-role"), blueARN)
 	rig.WriteFile(t, dir, "main.tf", root)
 	// The provider comes from `make tools`, so there is nothing for init to fetch.
 	providers, _ := filepath.Glob(rig.ProjectPath(t, ".tools/ship/plugins/*/hashicorp/aws/*/*")) // The pattern is sound.
@@ -131,7 +137,7 @@ func TestTheModulesAndTemplatesCreateThePoliciesThatBrokerIAMPrints(t *testing.T
 	site := startMoto(t)
 	applyModules(t, site)
 	var made struct{ RoleDetailList []role }
-	rig.Must(t, json.Unmarshal([]byte(rig.Output(t, append(site.Env, "AWS_PAGER="), peer(t, "aws"), "iam", "get-account-authorization-details", "--filter", "Role")), &made))
+	rig.Must(t, json.Unmarshal([]byte(rig.Output(t, append(site.Env, "AWS_PAGER="), rig.Peer(t, "aws"), "iam", "get-account-authorization-details", "--filter", "Role")), &made))
 	roles := map[string]role{}
 	for _, r := range made.RoleDetailList {
 		roles[r.RoleName] = r
@@ -146,5 +152,9 @@ func TestTheModulesAndTemplatesCreateThePoliciesThatBrokerIAMPrints(t *testing.T
 			rig.Equal(t, "the permissions of "+broker, roles[broker].permissions(t), c.printed(t, "broker"))
 		}
 		rig.Equal(t, "the trust of the broker's role", roles["stack-broker-"+c.name].trust(t), roles["tofu-broker-"+c.name].trust(t))
+		rig.Contains(t, roles["tofu-broker-"+c.name].trust(t)[0], c.trusted...)
 	}
+	rig.Contains(t, fmt.Sprint(roles["tagged"].permissions(t)), "DeregisterTargets arn:*:elasticloadbalancing:*:*:targetgroup/* map[] map[StringEquals:map[aws:ResourceTag/team:[shop]]]")
+	rig.Contains(t, roles["bounded"].permissions(t)[0], "aws:ResourceOrgID:[o-1]")
+	rig.Equal(t, "the template's bound on the organization", stackRole(t, "broker-role.yaml", "PodIdentityClusterArn="+blueARN, "OrganizationId=o-1").permissions(t), roles["bounded"].permissions(t))
 }

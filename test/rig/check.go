@@ -86,6 +86,25 @@ func Eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
+// AwaitText waits until the text that another process brings about has every part.
+func AwaitText(t testing.TB, read func() string, parts ...string) {
+	t.Helper()
+	for deadline := time.Now().Add(60 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+		text := read()
+		if !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %q in: %s", parts, text)
+		}
+	}
+}
+
+// AwaitTargets waits until AWS has exactly these "ID:PORT" in the group.
+func AwaitTargets(t testing.TB, group *awssim.Group, targets ...string) {
+	t.Helper()
+	AwaitText(t, func() string { return fmt.Sprint(slices.Sorted(slices.Values(group.Registered()))) }, fmt.Sprint(slices.Sorted(slices.Values(targets))))
+}
+
 // Text is output that is written and read at once.
 type Text struct {
 	mu   sync.Mutex

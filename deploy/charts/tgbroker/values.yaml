@@ -49,8 +49,15 @@ postgres:
 # The volume for SQLite. It outlives `helm uninstall`.
 persistence:
   existingClaim: ""
+  # A new EKS cluster has no default class, and needs the EBS CSI driver.
   storageClass: ""
   size: 1Gi
+
+# Replaces the broker with a pod that fills an empty store from its standard input.
+importing: false
+
+# Set it if the pods have IPv6 addresses.
+ipv6: false
 
 nlb:
   enabled: false
@@ -60,6 +67,8 @@ nlb:
   sourceRanges: []
   # Required with the network policy. The balancer's subnets, from which it checks the admin port.
   subnetCIDRs: []
+  # Lets the broker see callers' own addresses.
+  preserveClientIP: false
   annotations: {}
 
 networkPolicy:
@@ -88,7 +97,7 @@ serviceAccount:
   annotations: {}
 
 logLevel: info
-# More variables, such as HTTPS_PROXY or OTEL_EXPORTER_OTLP_ENDPOINT.
+# More variables, such as HTTPS_PROXY or OTEL_EXPORTER_OTLP_ENDPOINT. Open their ports in networkPolicy.extraEgress.
 env: []
 # Enough for about 20,000 targets (docs/performance.md).
 resources:

@@ -1331,8 +1331,9 @@ func (x *WatchResponse) GetObserveTime() *timestamppb.Timestamp {
 
 // A claim must match every filter that is set.
 type ListClaimsRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Principal string                 `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A principal, or a pattern as in a grant's callers.
+	Principal string `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
 	// An address or another target id, on any port.
 	TargetId string `protobuf:"bytes,2,opt,name=target_id,json=targetId,proto3" json:"target_id,omitempty"`
 	// An ARN, or "<account>/<region>/<name>".

@@ -30,5 +30,5 @@ labels:
 {{- end }}
 
 {{- define "tgbroker.image" -}}
-{{ .repository }}{{ with .tag }}:{{ kindIs "string" . | ternary . (int64 .) }}{{ end }}{{ with .digest }}@{{ . }}{{ end }}
+{{ .repository }}{{ with .tag }}:{{ . }}{{ end }}{{ with .digest }}@{{ . }}{{ end }}
 {{- end }}

@@ -18,7 +18,7 @@
 {{- end }}
 {{- if and $v.postgres.url (not (regexMatch "^postgres(ql)?://" $v.postgres.url)) }}
   {{- $faults = append $faults "postgres.url must start with postgres://" }}
-{{- else if regexMatch "(?i)^[a-z]+://[^@/]*:.*@|password=" $v.postgres.url }}
+{{- else if regexMatch "(?i)^[a-z]+://[^@/]*:([^?]*@|[^/]*@)|password=" $v.postgres.url }}
   {{- $faults = append $faults "postgres.url has a password, which would land in a ConfigMap: use postgres.passwordSecret" }}
 {{- end }}
 {{- if and $v.nlb.enabled (not $v.nlb.sourceRanges) }}
@@ -32,12 +32,19 @@
     {{- $faults = append $faults (printf "remove config.%s: the chart decides it" $key) }}
   {{- end }}
 {{- end }}
+{{- $ids := dict }}
 {{- range $i, $account := $v.config.accounts }}
   {{- if hasKey $account "externalId" }}
     {{- $faults = append $faults (printf "config.accounts[%d].externalId would land in a ConfigMap: put it in a Secret, list that under secrets, and give its key as externalIdFile" $i) }}
   {{- end }}
-  {{- if and $account.id (not (kindIs "string" $account.id)) (lt (int64 $account.id) 100000000000) }}
-    {{- $faults = append $faults (printf "config.accounts[%d].id must be twelve digits, in quotes if it starts with 0: Helm has read it as a number" $i) }}
+  {{- $_ := set $ids (printf "accounts[%d].id" $i) $account.id }}
+{{- end }}
+{{- range $i, $issuer := $v.config.identities.oidc }}
+  {{- $_ := set $ids (printf "identities.oidc[%d].account" $i) $issuer.account }}
+{{- end }}
+{{- range $key, $id := $ids }}
+  {{- if and $id (not (kindIs "string" $id)) (lt (int64 $id) 100000000000) }}
+    {{- $faults = append $faults (printf "config.%s must be twelve digits, in quotes if it starts with 0: Helm has read it as a number" $key) }}
   {{- end }}
 {{- end }}
 {{- range $name, $text := $v.files }}

@@ -1,7 +1,11 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- $balancer := list }}
+{{- $callers := list }}
 {{- if .Values.nlb.enabled }}
 {{- range .Values.nlb.subnetCIDRs }}{{ $balancer = append $balancer (dict "ipBlock" (dict "cidr" .)) }}{{ end }}
+{{- if .Values.nlb.preserveClientIP }}
+{{- range .Values.nlb.sourceRanges }}{{ $callers = append $callers (dict "ipBlock" (dict "cidr" .)) }}{{ end }}
+{{- end }}
 {{- end }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -15,9 +19,9 @@ spec:
   ingress:
     - ports: [{port: 8443}]
       {{- with .Values.networkPolicy.apiFrom }}
-      from: {{ concat . $balancer | toJson }}
+      from: {{ concat . $balancer $callers | toJson }}
       {{- end }}
-    {{- with concat .Values.networkPolicy.adminFrom $balancer }}
+    {{- with concat (.Values.networkPolicy.adminFrom | default list) $balancer }}
     - ports: [{port: 9090}]
       from: {{ toJson . }}
     {{- end }}

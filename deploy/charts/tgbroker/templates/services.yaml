@@ -19,7 +19,8 @@ spec:
   "scheme" "internal"
   "nlb-target-type" "ip"
   "attributes" "load_balancing.cross_zone.enabled=true"
-  "target-group-attributes" "deregistration_delay.timeout_seconds=15,deregistration_delay.connection_termination.enabled=true"
+  "ip-address-type" (.Values.ipv6 | ternary "dualstack" "ipv4")
+  "target-group-attributes" (printf "deregistration_delay.timeout_seconds=15,deregistration_delay.connection_termination.enabled=true,preserve_client_ip.enabled=%t" .Values.nlb.preserveClientIP)
   "healthcheck-protocol" "http"
   "healthcheck-port" "9090"
   "healthcheck-path" "/activez"

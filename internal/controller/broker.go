@@ -1,0 +1,86 @@
+package controller
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/tgbroker/tgbroker/client"
+	"github.com/tgbroker/tgbroker/internal/model"
+	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
+)
+
+// callTimeout outlasts a takeover, and a queue of about 80 groups.
+const callTimeout = 20 * time.Second
+
+// broker makes the calls of each binding, as its namespace and with its UID as the instance.
+type broker struct {
+	api    pb.BrokerServiceClient
+	tokens *tokens
+	ttl    time.Duration
+	dryRun bool
+}
+
+func call[Request, Response any](ctx context.Context, c *broker, b *Binding, rpc func(context.Context, Request, ...grpc.CallOption) (Response, error), req Request) (none Response, err error) {
+	ctx, cancel := context.WithTimeout(ctx, min(callTimeout, c.ttl/2))
+	defer cancel()
+	if ctx, err = c.tokens.as(ctx, b.Namespace); err != nil {
+		return none, err
+	}
+	return rpc(ctx, req)
+}
+
+func (c *broker) group(ctx context.Context, b *Binding, ref model.GroupRef) (model.Group, error) {
+	reply, err := call(ctx, c, b, c.api.GetTargetGroup, &pb.GetTargetGroupRequest{TargetGroup: ref.String()})
+	if err != nil {
+		return model.Group{}, err
+	}
+	g := reply.GetTargetGroup()
+	arn, err := model.ParseGroupRef(g.GetArn())
+	return model.Group{
+		ARN: arn, Type: model.TargetType(g.GetTargetType()), Protocol: model.Protocol(g.GetProtocol()), VPC: model.VPCID(g.GetVpcId()), Family: model.Family(g.GetIpAddressType()),
+	}, err
+}
+
+// sync makes the binding's claims in the group exactly these. With keep, what it releases stays registered.
+func (c *broker) sync(ctx context.Context, b *Binding, group model.GroupRef, targets []model.Target, keep bool) (*pb.SyncResponse, error) {
+	return call(ctx, c, b, c.api.Sync, &pb.SyncRequest{
+		TargetGroup: group.String(), Targets: targetMessages(targets), AllowEmpty: len(targets) == 0, KeepRegistered: keep,
+		Instance: string(b.UID), Note: b.note(), Ttl: durationpb.New(c.ttl), ValidateOnly: c.dryRun,
+	})
+}
+
+// release gives up all that the binding has in the group.
+func (c *broker) release(ctx context.Context, b *Binding, group model.GroupRef, keep bool) ([]*pb.Result, error) {
+	reply, err := c.sync(ctx, b, group, nil, keep)
+	for _, result := range reply.GetReleased() {
+		if err == nil {
+			err = failureOf(result)
+		}
+	}
+	return reply.GetReleased(), err
+}
+
+// renew keeps the binding's claims as they are. It tries once.
+func (c *broker) renew(ctx context.Context, b *Binding, group model.GroupRef) error {
+	_, err := call(ctx, c, b, func(ctx context.Context, req *pb.RenewRequest, _ ...grpc.CallOption) (*pb.RenewResponse, error) {
+		return c.api.Renew(ctx, req, client.NoRetry())
+	}, &pb.RenewRequest{TargetGroup: group.String(), Instance: string(b.UID), Note: b.note()})
+	return err
+}
+
+func failureOf(result *pb.Result) error { return status.ErrorProto(result.GetError()) }
+
+func targetOf(t *pb.Target) model.Target {
+	return model.Target{ID: model.TargetID(t.GetId()), Port: model.Port(t.GetPort())}
+}
+
+func targetMessages(targets []model.Target) (messages []*pb.Target) {
+	for _, target := range targets {
+		messages = append(messages, &pb.Target{Id: string(target.ID), Port: int32(target.Port)})
+	}
+	return messages
+}

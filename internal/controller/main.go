@@ -1,0 +1,143 @@
+// Package controller is broker-controller: it gives a broker the targets of each
+// TargetGroupBinding, as one leased set. It has no AWS credentials. Each binding
+// calls as a service account of its own namespace, so the broker's grants decide
+// what a namespace may bind.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/pflag"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	runtimelog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/tgbroker/tgbroker/client"
+	"github.com/tgbroker/tgbroker/internal/buildinfo"
+)
+
+const program = "broker-controller"
+
+// Main runs the command, and returns its exit code.
+func Main(args []string) int {
+	if len(args) == 1 && (args[0] == "version" || args[0] == "--version") {
+		fmt.Println(program, buildinfo.Version())
+		return 0
+	}
+	o, err := parseFlags(args)
+	if errors.Is(err, pflag.ErrHelp) {
+		return 0
+	} else if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\nRun '%[1]s --help' for usage.\n", program, err)
+		return 2
+	}
+	if err := run(signals.SetupSignalHandler(), o); err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", program, err)
+		return 1
+	}
+	return 0
+}
+
+func run(ctx context.Context, o options) error {
+	log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel}))
+	runtimelog.SetLogger(logr.FromSlogHandler(log.Handler()))
+	klog.SetSlogLogger(log)
+
+	api, err := client.New(client.Options{
+		Addresses: o.broker.Addresses, Plaintext: o.broker.Plaintext,
+		CAFile: o.broker.CAFile, CertFile: o.broker.CertFile, KeyFile: o.broker.KeyFile, ServerName: o.broker.ServerName,
+	})
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	m, err := newManager(o)
+	if err != nil {
+		return err
+	}
+	calls := &broker{api: api, ttl: o.ttl, dryRun: o.dryRun, tokens: &tokens{kube: m.GetClient(), audience: o.audience, cache: map[string]token{}}}
+	r := &reconciler{
+		kube: m.GetClient(), live: m.GetAPIReader(), events: m.GetEventRecorder(program), log: log, metrics: newMetrics(runtimemetrics.Registry),
+		broker: calls, gates: &gates{lifetime: ctx, kube: m.GetClient(), broker: calls, log: log},
+		selector: o.selector, defaults: o.defaults, bindings: map[types.NamespacedName]*progress{},
+	}
+	if err := r.watch(ctx, m); meta.IsNoMatchError(err) {
+		return fmt.Errorf("the cluster has no TargetGroupBinding CRD; apply the one in the chart's crds folder: %w", err)
+	} else if err != nil {
+		return fmt.Errorf("cannot start watching the cluster: %w", err)
+	}
+	if o.webhookPort != 0 && !o.dryRun {
+		m.GetWebhookServer().Register(webhookPath, &webhook.Admission{Handler: injector{m.GetClient(), o.selector}})
+	}
+	if err := errors.Join(m.AddHealthzCheck("alive", healthz.Ping), m.AddReadyzCheck("bindings", bindingsRead(m))); err != nil {
+		return err
+	}
+	log.Info("starting", "version", buildinfo.Version(), "selector", o.selector.String(), "dry_run", o.dryRun)
+	return m.Start(ctx)
+}
+
+func newManager(o options) (manager.Manager, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = o.kubeconfig
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil)
+	config, err := loader.ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("cannot find a cluster; give --kubeconfig, or run in a pod: %w", err)
+	}
+	config.QPS = -1 // The API server does its own fair queuing.
+	ownNamespace, _, err := loader.Namespace()
+	if err != nil {
+		return nil, err
+	}
+	scheme, kinds := runtime.NewScheme(), runtime.NewSchemeBuilder(corev1.AddToScheme, discoveryv1.AddToScheme, authenticationv1.AddToScheme, addBindings)
+	if err := kinds.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	// Controllers with different selectors work side by side.
+	digest := sha256.Sum256([]byte(o.selector.String()))
+	return manager.New(config, manager.Options{
+		Scheme: scheme,
+		Cache:  cache.Options{DefaultTransform: trim},
+
+		LeaderElection:                o.leaderElect && !o.dryRun,
+		LeaderElectionID:              fmt.Sprintf("%s-%x", program, digest[:4]),
+		LeaderElectionNamespace:       cmp.Or(o.leaderNamespace, ownNamespace),
+		LeaderElectionReleaseOnCancel: true,
+
+		Metrics:                metricsserver.Options{BindAddress: cmp.Or(o.metricsListen, "0")},
+		HealthProbeBindAddress: o.healthListen,
+		WebhookServer:          webhook.NewServer(webhook.Options{Host: o.webhookHost, Port: o.webhookPort, CertDir: o.webhookCertDir}),
+	})
+}
+
+// bindingsRead leaves out the broker: its outage is for the bindings' status to tell.
+func bindingsRead(m manager.Manager) healthz.Checker {
+	return func(req *http.Request) error {
+		ctx, cancel := context.WithTimeout(req.Context(), time.Second)
+		defer cancel()
+		_, err := m.GetCache().GetInformer(ctx, &Binding{})
+		return err
+	}
+}

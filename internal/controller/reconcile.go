@@ -1,0 +1,230 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// reconciler is safe for concurrent use on different bindings.
+type reconciler struct {
+	// kube reads from the cache, and live from the API server.
+	kube     kube.Client
+	live     kube.Reader
+	events   events.EventRecorder
+	log      *slog.Logger
+	metrics  *metrics
+	broker   *broker
+	gates    *gates
+	selector labels.Selector
+	defaults model.Lane
+
+	mu       sync.Mutex
+	bindings map[types.NamespacedName]*progress
+}
+
+// progress is what the controller remembers of a binding. Losing it costs only a few calls.
+type progress struct {
+	uid types.UID
+	// group is what ref led to. It is zero until known.
+	ref   model.GroupRef
+	group model.Group
+	// sent stands for the last set given to the broker, which is not given again before due.
+	sent           string
+	sentGeneration int64
+	due            time.Time
+	failures       int
+	// unsettledSince is zero while the EndpointSlices agree with their Service.
+	unsettledSince time.Time
+	// summary and fault are how the last attempt ended.
+	summary string
+	fault   *fault
+	// reported is the status as last written.
+	reported []metav1.Condition
+	follower *follower
+}
+
+// errStale means that the binding has changed since it was read.
+var errStale = errors.New("the binding has changed")
+
+func (r *reconciler) progressOf(b *Binding) *progress {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	key := kube.ObjectKeyFromObject(b)
+	if p := r.bindings[key]; p == nil || p.uid != b.UID {
+		if p != nil {
+			p.follower.stop()
+		}
+		r.bindings[key] = &progress{uid: b.UID}
+	}
+	return r.bindings[key]
+}
+
+func (r *reconciler) forget(key types.NamespacedName) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p := r.bindings[key]; p != nil {
+		p.follower.stop()
+		delete(r.bindings, key)
+		r.metrics.forget(key)
+	}
+}
+
+// Reconcile brings one binding up to date. A fault goes in the binding's status, and is tried again at its own pace.
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	b := &Binding{}
+	if err := r.kube.Get(ctx, req.NamespacedName, b); apierrors.IsNotFound(err) {
+		r.forget(req.NamespacedName)
+		return reconcile.Result{}, nil
+	} else if err != nil {
+		return reconcile.Result{}, err
+	}
+	selected := r.selector.Matches(labels.Set(b.Labels))
+	wanted := selected && b.DeletionTimestamp == nil
+	owned := controllerutil.ContainsFinalizer(b, finalizer) && (selected || b.Annotations[selectorAnnotation] == r.selector.String())
+	if !wanted && !owned {
+		r.forget(req.NamespacedName)
+		return reconcile.Result{}, nil
+	}
+
+	p, work := r.progressOf(b), r.converge
+	if !wanted {
+		work = r.letGo
+	}
+	switch err := work(ctx, b, p); {
+	case ctx.Err() != nil:
+		return reconcile.Result{}, nil
+	case errors.Is(err, errStale):
+		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
+	case err != nil:
+		p.sent = ""
+		r.conclude(ctx, b, p, asFault(err))
+	case !wanted:
+		r.forget(req.NamespacedName)
+		return reconcile.Result{}, nil
+	}
+	again := time.Until(p.due)
+	if err := r.report(ctx, b, p); kube.IgnoreNotFound(err) != nil {
+		r.log.Warn("cannot write the binding's status", "binding", req.String(), "error", err)
+		again = min(again, 5*time.Second)
+	}
+	return reconcile.Result{RequeueAfter: max(again, time.Millisecond)}, nil
+}
+
+// conclude records how an attempt ended, and when the next is due. After a
+// passing fault it renews the leases. After a lasting one they lapse, so that
+// the broker removes the targets that have died and keeps the others.
+func (r *reconciler) conclude(ctx context.Context, b *Binding, p *progress, f *fault) {
+	pause := r.broker.ttl / 3
+	if r.broker.dryRun {
+		pause = 10 * time.Minute
+	}
+	if p.fault = f; f == nil {
+		p.failures = 0
+	} else {
+		pause = min(pause, time.Second<<min(p.failures, 10))
+		p.failures++
+	}
+	p.due = time.Now().Add(pause - rand.N(pause/5))
+	r.metrics.attempted(f)
+	if f == nil || !f.passing || r.broker.dryRun {
+		return
+	}
+	for _, group := range b.claimedGroups() {
+		if err := r.broker.renew(ctx, b, group); err != nil {
+			r.log.Debug("cannot renew", "binding", b.note(), "group", group.String(), "error", err)
+		}
+	}
+}
+
+// letGo releases the claims of a binding that is deleted or no longer selected, and then its finalizer.
+func (r *reconciler) letGo(ctx context.Context, b *Binding, p *progress) error {
+	keep, err := b.keepsTargets()
+	if b.DeletionTimestamp == nil {
+		keep = true // Whoever manages it next finds the targets in place.
+	} else if err != nil {
+		return err
+	}
+	p.follower.stop()
+	p.follower = nil
+	for _, group := range b.claimedGroups() {
+		err := r.release(ctx, b, group, keep)
+		if f := asFault(err); f != nil && f.reason == serviceAccountMissing && b.DeletionTimestamp != nil && !keep {
+			// Holding on would keep a namespace from ever being deleted.
+			r.announce(b, false, f.reason, fmt.Sprintf("the targets in %s are left to their leases, as %s", group, f.message))
+		} else if err != nil {
+			return err
+		}
+	}
+	if r.broker.dryRun {
+		return nil
+	}
+	if b.DeletionTimestamp != nil {
+		r.gates.openAll(ctx, b, "the binding was deleted")
+	} else {
+		p.fault = faultf(notManaged, "the binding no longer matches the controller's selector %s; its targets were left registered", r.selector)
+		if err := r.report(ctx, b, p); err != nil {
+			return kubernetesFault("write the binding's status", err)
+		}
+	}
+	return r.recordClaims(ctx, b, nil)
+}
+
+func (r *reconciler) release(ctx context.Context, b *Binding, group model.GroupRef, keep bool) error {
+	released, err := r.broker.release(ctx, b, group, keep)
+	if err == nil && r.broker.dryRun {
+		r.log.Info("would release", "binding", b.note(), "group", group.String(), "targets", namesOf(released), "keep_registered", keep)
+	}
+	return err
+}
+
+// recordClaims notes in the binding where it may have claims, and holds its deletion while there are any.
+func (r *reconciler) recordClaims(ctx context.Context, b *Binding, groups []model.GroupRef) error {
+	// A selector that another controller wrote is left alone while it matches, or two with overlapping ones would fight.
+	recorded, err := labels.Parse(b.Annotations[selectorAnnotation])
+	stillTrue := err == nil && metav1.HasAnnotation(b.ObjectMeta, selectorAnnotation) && recorded.Matches(labels.Set(b.Labels))
+	if r.broker.dryRun || len(groups) > 0 && slices.Equal(groups, b.claimedGroups()) && controllerutil.ContainsFinalizer(b, finalizer) && stillTrue {
+		return nil
+	}
+	changed := b.clone()
+	if len(groups) == 0 {
+		controllerutil.RemoveFinalizer(changed, finalizer)
+		delete(changed.Annotations, claimedAnnotation)
+		delete(changed.Annotations, selectorAnnotation)
+	} else {
+		var arns []string
+		for _, group := range groups {
+			arns = append(arns, group.String())
+		}
+		controllerutil.AddFinalizer(changed, finalizer)
+		metav1.SetMetaDataAnnotation(&changed.ObjectMeta, claimedAnnotation, strings.Join(arns, ","))
+		metav1.SetMetaDataAnnotation(&changed.ObjectMeta, selectorAnnotation, r.selector.String())
+	}
+	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
+	defer cancel()
+	switch err := r.kube.Patch(ctx, changed, kube.MergeFromWithOptions(b, kube.MergeFromWithOptimisticLock{})); {
+	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+		return errStale
+	case err != nil:
+		return kubernetesFault("update the binding's finalizer", err)
+	}
+	*b = *changed
+	return nil
+}

@@ -1,0 +1,140 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+)
+
+// The types of condition.
+const (
+	ready         = "Ready"
+	fieldsIgnored = "FieldsIgnored"
+)
+
+// passingDetail is what differs between two tellings of one fault.
+var passingDetail = regexp.MustCompile(`\(request \w+\)|\[AWS request [\w-]+\]|in [\d.]+m?s\b`)
+
+func sameNews(a, b string) bool {
+	return passingDetail.ReplaceAllString(a, "") == passingDetail.ReplaceAllString(b, "")
+}
+
+func sameCondition(a, b metav1.Condition) bool {
+	return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.ObservedGeneration == b.ObservedGeneration && sameNews(a.Message, b.Message)
+}
+
+func (p *progress) conditions(b *Binding) []metav1.Condition {
+	state := metav1.Condition{Type: ready, ObservedGeneration: b.Generation, Status: metav1.ConditionTrue, Reason: string(synced), Message: p.summary}
+	switch {
+	case p.fault != nil:
+		state.Status, state.Reason, state.Message = metav1.ConditionFalse, string(p.fault.reason), p.fault.message
+	case p.sent == "" || p.sentGeneration != b.Generation:
+		state.Status, state.Reason, state.Message = metav1.ConditionUnknown, string(pending), "waiting for the broker, or for the Service's endpoints"
+	}
+	s, _ := b.spec() // Its fault is in Ready.
+	if notes := s.unheeded(b, p.group); len(notes) > 0 {
+		return []metav1.Condition{state, {
+			Type: fieldsIgnored, ObservedGeneration: b.Generation, Status: metav1.ConditionTrue, Reason: fieldsIgnored, Message: shorten(strings.Join(notes, "; "), 8000),
+		}}
+	}
+	return []metav1.Condition{state}
+}
+
+// markPending gives a new binding a status before anything that can be slow.
+func (r *reconciler) markPending(ctx context.Context, b *Binding, p *progress) {
+	if p.reported == nil && meta.FindStatusCondition(b.Status.Conditions, ready) == nil {
+		_ = r.report(ctx, b, p) // It is written again, and a failure logged, once there is an outcome.
+	}
+}
+
+// report writes the binding's status if it has changed, with an event for each condition that has.
+func (r *reconciler) report(ctx context.Context, b *Binding, p *progress) error {
+	conditions, stored := p.conditions(b), slices.DeleteFunc(slices.Clone(b.Status.Conditions), isForeign)
+	r.metrics.setReady(kube.ObjectKeyFromObject(b), conditions[0].Status)
+	known := p.reported
+	if known == nil && !r.broker.dryRun {
+		known = stored
+	}
+	if !r.broker.dryRun && (!slices.EqualFunc(conditions, known, sameCondition) || !slices.EqualFunc(conditions, stored, sameCondition)) {
+		if err := r.writeStatus(ctx, b, conditions); err != nil {
+			return err
+		}
+	}
+	for _, c := range conditions {
+		if c.Reason != string(pending) && !slices.ContainsFunc(known, func(was metav1.Condition) bool { return sameCondition(c, was) }) {
+			r.announce(b, c.Reason == string(synced), reason(c.Reason), c.Message)
+		}
+	}
+	if p.reported == nil {
+		r.warnOfSurroundings(b)
+	}
+	p.reported = conditions
+	return nil
+}
+
+func isForeign(c metav1.Condition) bool { return c.Type != ready && c.Type != fieldsIgnored }
+
+func (r *reconciler) writeStatus(ctx context.Context, b *Binding, conditions []metav1.Condition) error {
+	status := Status{ObservedGeneration: b.Generation, Conditions: slices.Clone(b.Status.Conditions)}
+	meta.SetStatusCondition(&status.Conditions, conditions[0])
+	if len(conditions) > 1 {
+		meta.SetStatusCondition(&status.Conditions, conditions[1])
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, fieldsIgnored)
+	}
+	patch, err := json.Marshal(map[string]Status{"status": status})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
+	defer cancel()
+	written := &Binding{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.Name}}
+	if err := r.kube.Status().Patch(ctx, written, kube.RawPatch(types.MergePatchType, patch)); err != nil {
+		return err
+	}
+	// If nothing else has changed, b is current again, and a later patch of it need not conflict.
+	if b.Status = written.Status; written.UID == b.UID && !changed(b, written) {
+		b.ResourceVersion = written.ResourceVersion
+	}
+	return nil
+}
+
+// warnOfSurroundings is called once for each binding, after its first status.
+func (r *reconciler) warnOfSurroundings(b *Binding) {
+	if len(b.Status.Conditions) == 0 && !r.broker.dryRun {
+		r.announce(b, false, "ConditionsDropped", "this cluster's CRD has no status.conditions, so only events tell how the binding stands: add that field to it")
+	}
+	if s, _ := b.spec(); controllerutil.ContainsFinalizer(b, otherFinalizer) && (s.MultiClusterTargetGroup == nil || !*s.MultiClusterTargetGroup) {
+		r.announce(b, false, "OtherController", "the binding has the finalizer "+otherFinalizer+". While the AWS Load Balancer Controller runs, it removes "+
+			"every target of the group that is not this Service's, and deleting the binding removes them all")
+	}
+}
+
+// announce logs, and records an event unless this is a dry run.
+func (r *reconciler) announce(b *Binding, good bool, why reason, message string) {
+	log, kind := r.log.Warn, corev1.EventTypeWarning
+	if good {
+		log, kind = r.log.Info, corev1.EventTypeNormal
+	}
+	log("binding", "binding", kube.ObjectKeyFromObject(b).String(), "reason", why, "detail", message)
+	if !r.broker.dryRun {
+		r.events.Eventf(b, nil, kind, string(why), "Sync", "%s", shorten(message, 1000)) // The API server refuses more than 1 KiB.
+	}
+}
+
+// shorten cuts out the middle, since a message starts with the cause and ends with the fix.
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit/2]+" ... "+text[len(text)-limit/2:], "")
+}
