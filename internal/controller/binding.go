@@ -57,7 +57,7 @@ func addBindings(scheme *runtime.Scheme) error {
 }
 
 func (b *Binding) clone() *Binding {
-	return &Binding{b.TypeMeta, *b.ObjectMeta.DeepCopy(), *b.Spec.DeepCopy(), Status{b.Status.ObservedGeneration, slices.Clone(b.Status.Conditions)}}
+	return &Binding{b.TypeMeta, *b.DeepCopy(), *b.Spec.DeepCopy(), Status{b.Status.ObservedGeneration, slices.Clone(b.Status.Conditions)}}
 }
 
 // DeepCopyObject makes it a runtime.Object.
@@ -65,7 +65,7 @@ func (b *Binding) DeepCopyObject() runtime.Object { return b.clone() }
 
 // DeepCopyObject makes it a runtime.Object.
 func (l *BindingList) DeepCopyObject() runtime.Object {
-	copied := &BindingList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy()}
+	copied := &BindingList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
 	for i := range l.Items {
 		copied.Items = append(copied.Items, *l.Items[i].clone())
 	}

@@ -108,7 +108,7 @@ func applyModules(t *testing.T, site *rig.Site) {
 		t.Fatal("the AWS provider is missing; `make tools` installs it")
 	}
 	settings := fmt.Sprintf("provider_installation {\ndev_overrides {\n\"hashicorp/aws\" = %q\n}\n}\n", providers[0])
-	env := append(site.Env, "TF_CLI_ARGS=-no-color", "TF_CLI_CONFIG_FILE="+rig.WriteFile(t, dir, "settings.tfrc", settings))
+	env := append(slices.Clip(site.Env), "TF_CLI_ARGS=-no-color", "TF_CLI_CONFIG_FILE="+rig.WriteFile(t, dir, "settings.tfrc", settings))
 	rig.Output(t, env, tofu, "fmt", "-check", "-diff", "-recursive", rig.ProjectPath(t, "deploy/terraform"))
 	rig.Output(t, env, tofu, "-chdir="+dir, "get")
 	rig.Output(t, env, tofu, "-chdir="+dir, "validate")
