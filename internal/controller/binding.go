@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -40,6 +41,15 @@ type Binding struct {
 type Status struct {
 	ObservedGeneration int64              `json:"observedGeneration,omitzero"`
 	Conditions         []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// UnmarshalJSON takes a status that cannot be read for none. An error would fail the list of every binding in the cluster.
+func (s *Status) UnmarshalJSON(text []byte) error {
+	type plain Status
+	if json.Unmarshal(text, (*plain)(s)) != nil {
+		*s = Status{}
+	}
+	return nil
 }
 
 // BindingList is a list of bindings.

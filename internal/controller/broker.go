@@ -64,12 +64,26 @@ func (c *broker) release(ctx context.Context, b *Binding, group model.GroupRef, 
 	return reply.GetReleased(), err
 }
 
-// renew keeps the binding's claims as they are. It tries once.
-func (c *broker) renew(ctx context.Context, b *Binding, group model.GroupRef) error {
-	_, err := call(ctx, c, b, func(ctx context.Context, req *pb.RenewRequest, _ ...grpc.CallOption) (*pb.RenewResponse, error) {
+// renew keeps the binding's claims as they are, and returns their targets that fail their health checks. It tries once.
+func (c *broker) renew(ctx context.Context, b *Binding, group model.GroupRef) (failing []*pb.Target, err error) {
+	reply, err := call(ctx, c, b, func(ctx context.Context, req *pb.RenewRequest, _ ...grpc.CallOption) (*pb.RenewResponse, error) {
 		return c.api.Renew(ctx, req, client.NoRetry())
 	}, &pb.RenewRequest{TargetGroup: group.String(), Instance: string(b.UID), Note: b.note()})
+	for _, held := range reply.GetTargets() {
+		if healthOf(held).Failing() {
+			failing = append(failing, held.GetTarget())
+		}
+	}
+	return failing, err
+}
+
+func (c *broker) deregister(ctx context.Context, b *Binding, group model.GroupRef, targets []*pb.Target) error {
+	_, err := call(ctx, c, b, c.api.Deregister, &pb.DeregisterRequest{TargetGroup: group.String(), Targets: targets, Instance: string(b.UID), Note: b.note()})
 	return err
+}
+
+func healthOf(t *pb.TargetStatus) model.Health {
+	return model.Health{State: model.HealthState(t.GetState()), Reason: model.HealthReason(t.GetReason()), Description: t.GetDescription()}
 }
 
 func failureOf(result *pb.Result) error { return status.ErrorProto(result.GetError()) }

@@ -2,12 +2,13 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/tgbroker/tgbroker/client"
 	"github.com/tgbroker/tgbroker/internal/model"
@@ -30,7 +31,7 @@ func (r *reconciler) converge(ctx context.Context, b *Binding, p *progress) erro
 	if p.group.Type == model.TypeInstance && s.TargetType == "" { // The webhook could not tell.
 		r.gates.openAll(ctx, b, "the binding's targets are nodes")
 	}
-	want, err := readBackends(ctx, r.kube, b, s, p.group)
+	want, err := readBackends(ctx, r.reader(), b, s, p.group)
 	if err != nil {
 		return err
 	}
@@ -43,7 +44,7 @@ func (r *reconciler) converge(ctx context.Context, b *Binding, p *progress) erro
 		p.due = settled
 		return nil
 	}
-	if p.sent == gistOf(b, p.group, want) && time.Now().Before(p.due) {
+	if p.sent == gistOf(b, p.group, want) && time.Now().Before(p.due) && (r.broker.dryRun || controllerutil.ContainsFinalizer(b, finalizer)) {
 		return nil
 	}
 	// Before everything is released, the API server itself must agree with the cache.
@@ -61,8 +62,16 @@ func (r *reconciler) converge(ctx context.Context, b *Binding, p *progress) erro
 		return err
 	}
 	p.sent, p.sentGeneration = gistOf(b, p.group, want), b.Generation
-	r.conclude(ctx, b, p, asFault(r.sync(ctx, b, p, want)))
+	r.conclude(p, asFault(r.sync(ctx, b, p, want)))
 	return nil
+}
+
+// reader returns the cache, unless that may have stopped following the cluster.
+func (r *reconciler) reader() kube.Reader {
+	if r.watches.failing() {
+		return r.live
+	}
+	return r.kube
 }
 
 // findGroup asks the broker what the binding's group is, unless that is known.
@@ -101,7 +110,8 @@ func (r *reconciler) sync(ctx context.Context, b *Binding, p *progress, want bac
 		if client.ReasonOf(err) == client.TargetGroupNotFound {
 			p.ref = model.GroupRef{} // Its name may lead to a successor.
 		}
-		r.gates.explain(ctx, b, want.pods, asFault(err))
+		r.hold(ctx, b, p, b.claimedGroups(), !asFault(err).passing)
+		r.gates.explain(ctx, b, asFault(err), r.gates.waiting(ctx, b)...)
 		return err
 	}
 	p.summary = fmt.Sprintf("%d targets are registered in %s", len(targets), p.group.ARN)
@@ -110,7 +120,7 @@ func (r *reconciler) sync(ctx context.Context, b *Binding, p *progress, want bac
 	}
 
 	var first *fault
-	failed, gated := 0, map[model.Target]*corev1.Pod{}
+	failed, unfinished, gated := 0, false, map[model.Target]*corev1.Pod{}
 	for _, result := range slices.Concat(reply.GetResults(), reply.GetReleased()) {
 		target := targetOf(result.GetTarget())
 		pod, f := want.pods[target], asFault(failureOf(result))
@@ -120,31 +130,23 @@ func (r *reconciler) sync(ctx context.Context, b *Binding, p *progress, want bac
 			}
 			continue
 		}
-		r.gates.explain(ctx, b, map[model.Target]*corev1.Pod{target: pod}, f)
+		r.gates.explain(ctx, b, f, pod)
+		unfinished = unfinished || f.passing
 		if failed++; first == nil {
 			first = &fault{reason: f.reason, message: describe(target, pod) + ": " + f.message}
 		}
 	}
 	p.follower = r.gates.follow(p.follower, b, p.group.ARN, gated)
 
-	// The former groups keep their targets until this one has taken some.
-	for _, former := range b.claimedGroups() {
-		if former != p.group.ARN && err == nil {
-			err = r.release(ctx, b, former, false)
-		}
+	if len(targets) > 0 && !unfinished {
+		err = r.leaveFormerGroups(ctx, b, p)
 	}
-	if err == nil {
-		err = r.recordClaims(ctx, b, []model.GroupRef{p.group.ARN})
-	}
-	switch {
-	case first != nil:
+	r.hold(ctx, b, p, p.formerGroups(b), true)
+	if first != nil {
 		first.message = fmt.Sprintf("%d of %d targets failed; %s", failed, len(reply.GetResults())+len(reply.GetReleased()), first.message)
 		return first
-	case errors.Is(err, errStale):
-		return nil // The next sync records it.
-	default:
-		return err
 	}
+	return err
 }
 
 func describe(target model.Target, pod *corev1.Pod) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,6 +75,10 @@ func readEndpoints(ctx context.Context, from kube.Reader, b *Binding, service *c
 		addressType = discoveryv1.AddressTypeIPv6
 	}
 	ofFamily := slices.DeleteFunc(slices.Clone(list.Items), func(slice discoveryv1.EndpointSlice) bool { return slice.AddressType != addressType })
+	// Kubernetes gives a Service with a selector a slice even if it has no pods.
+	if len(list.Items) == 0 && len(service.Spec.Selector) > 0 {
+		return backends{}, faultf(serviceUnusable, "Service %s has no EndpointSlice yet: if this lasts, check kube-controller-manager", service.Name)
+	}
 	if len(ofFamily) == 0 && len(list.Items) > 0 {
 		return backends{}, faultf(serviceUnusable, "Service %s has no %s endpoints, which the target group needs: set its ipFamilies, or use a group of its family", service.Name, addressType)
 	}
@@ -122,11 +127,17 @@ func podOf(ctx context.Context, from kube.Reader, namespace string, endpoint dis
 	return pod, nil
 }
 
-// takesTraffic is true of a ready endpoint, and of one that waits only for a readiness gate of this binding's.
+// takesTraffic is true of a ready endpoint, and of one with this binding's gate that waits only for load balancers.
 func takesTraffic(endpoint discoveryv1.Endpoint, pod *corev1.Pod, gate corev1.PodConditionType) bool {
-	if ptr.Deref(endpoint.Conditions.Terminating, false) {
+	unmet := func(kind corev1.PodConditionType) bool { return conditionOf(pod, kind).Status != corev1.ConditionTrue }
+	switch {
+	case ptr.Deref(endpoint.Conditions.Terminating, false):
 		return false
+	case ptr.Deref(endpoint.Conditions.Ready, true):
+		return true
 	}
-	return ptr.Deref(endpoint.Conditions.Ready, true) ||
-		hasGate(pod, gate) && pod.DeletionTimestamp == nil && conditionOf(pod, corev1.ContainersReady).Status == corev1.ConditionTrue
+	return hasGate(pod, gate) && pod.DeletionTimestamp == nil && !unmet(corev1.ContainersReady) &&
+		!slices.ContainsFunc(pod.Spec.ReadinessGates, func(g corev1.PodReadinessGate) bool {
+			return !strings.HasPrefix(string(g.ConditionType), gatePrefix) && unmet(g.ConditionType)
+		})
 }

@@ -21,6 +21,7 @@ const (
 	groupMismatch         reason = "TargetGroupMismatch"
 	serviceUnusable       reason = "ServiceUnusable"
 	serviceAccountMissing reason = "ServiceAccountMissing"
+	namespaceTerminating  reason = "NamespaceTerminating"
 	kubernetesFailed      reason = "KubernetesFailed"
 	brokerUnreachable     reason = "BrokerUnreachable"
 )
@@ -29,7 +30,7 @@ const (
 type fault struct {
 	reason  reason
 	message string
-	// passing means that it may end with nothing changed, so the binding's leases are kept alive meanwhile.
+	// passing means that it may end with nothing changed.
 	passing bool
 }
 

@@ -101,8 +101,7 @@ func (g *gates) watch(ctx context.Context, b *Binding, f *follower) error {
 		var update *pb.WatchResponse
 		update, err = stream.Recv()
 		for _, status := range update.GetTargets() {
-			target := targetOf(status.GetTarget())
-			health := model.Health{State: model.HealthState(status.GetState()), Reason: model.HealthReason(status.GetReason()), Description: status.GetDescription()}
+			target, health := targetOf(status.GetTarget()), healthOf(status)
 			verdict := health.Readiness()
 			err = errors.Join(err, g.set(ctx, f.pods[target], corev1.PodCondition{
 				Type: gateOf(b), Status: statusOf(verdict.Ready), Reason: cmp.Or(string(health.Reason), "Target.Healthy"), Message: target.String() + " " + verdict.Words,
@@ -119,10 +118,10 @@ func statusOf(open bool) corev1.ConditionStatus {
 	return corev1.ConditionFalse
 }
 
-// explain tells the pods that wait at their gates why they are not registered.
-func (g *gates) explain(ctx context.Context, b *Binding, pods map[model.Target]*corev1.Pod, f *fault) {
+// explain tells those of the pods that wait at their gates why they are not registered.
+func (g *gates) explain(ctx context.Context, b *Binding, f *fault, pods ...*corev1.Pod) {
 	for _, pod := range pods {
-		if hasGate(pod, gateOf(b)) && conditionOf(pod, gateOf(b)).Status != corev1.ConditionTrue {
+		if hasGate(pod, gateOf(b)) {
 			g.warn(b, g.set(ctx, pod, corev1.PodCondition{Type: gateOf(b), Status: corev1.ConditionFalse, Reason: string(f.reason), Message: f.message}, false))
 		}
 	}
@@ -130,15 +129,23 @@ func (g *gates) explain(ctx context.Context, b *Binding, pods map[model.Target]*
 
 // openAll opens the gates of a binding that will never register their pods.
 func (g *gates) openAll(ctx context.Context, b *Binding, why string) {
-	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
+	for _, pod := range g.waiting(ctx, b) {
+		g.warn(b, g.set(ctx, pod, corev1.PodCondition{Type: gateOf(b), Status: corev1.ConditionTrue, Reason: "NotATarget", Message: why}, false))
+	}
+}
+
+// waiting returns the pods that wait at the binding's gate. They are the cache's own, and must not be modified.
+func (g *gates) waiting(ctx context.Context, b *Binding) (waiting []*corev1.Pod) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second) // Leases wait for this.
 	defer cancel()
 	pods := &corev1.PodList{}
 	g.warn(b, g.kube.List(ctx, pods, kube.InNamespace(b.Namespace), kube.UnsafeDisableDeepCopy))
 	for i := range pods.Items {
-		if hasGate(&pods.Items[i], gateOf(b)) {
-			g.warn(b, g.set(ctx, &pods.Items[i], corev1.PodCondition{Type: gateOf(b), Status: corev1.ConditionTrue, Reason: "NotATarget", Message: why}, false))
+		if pod := &pods.Items[i]; hasGate(pod, gateOf(b)) && conditionOf(pod, gateOf(b)).Status != corev1.ConditionTrue {
+			waiting = append(waiting, pod)
 		}
 	}
+	return waiting
 }
 
 func (g *gates) warn(b *Binding, err error) {

@@ -73,13 +73,15 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	defer api.Close()
-	m, err := newManager(o)
+	watches := &watchHealth{}
+	m, err := newManager(o, watches)
 	if err != nil {
 		return err
 	}
 	calls := &broker{api: api, ttl: o.ttl, dryRun: o.dryRun, tokens: &tokens{kube: m.GetClient(), audience: o.audience, cache: map[string]token{}}}
 	r := &reconciler{
-		kube: m.GetClient(), live: m.GetAPIReader(), events: m.GetEventRecorder(program), log: log, metrics: newMetrics(runtimemetrics.Registry),
+		kube: m.GetClient(), live: m.GetAPIReader(), watches: watches,
+		events: m.GetEventRecorder(program), log: log, metrics: newMetrics(runtimemetrics.Registry),
 		broker: calls, gates: &gates{lifetime: ctx, kube: m.GetClient(), broker: calls, log: log},
 		selector: o.selector, defaults: o.defaults, bindings: map[types.NamespacedName]*progress{},
 	}
@@ -98,7 +100,7 @@ func run(ctx context.Context, o options) error {
 	return m.Start(ctx)
 }
 
-func newManager(o options) (manager.Manager, error) {
+func newManager(o options, watches *watchHealth) (manager.Manager, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = o.kubeconfig
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil)
@@ -119,7 +121,7 @@ func newManager(o options) (manager.Manager, error) {
 	digest := sha256.Sum256([]byte(o.selector.String()))
 	return manager.New(config, manager.Options{
 		Scheme: scheme,
-		Cache:  cache.Options{DefaultTransform: trim},
+		Cache:  cache.Options{DefaultTransform: trim, DefaultWatchErrorHandler: watches.noteFailure},
 
 		LeaderElection:                o.leaderElect && !o.dryRun,
 		LeaderElectionID:              fmt.Sprintf("%s-%x", program, digest[:4]),

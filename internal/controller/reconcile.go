@@ -28,6 +28,7 @@ type reconciler struct {
 	// kube reads from the cache, and live from the API server.
 	kube     kube.Client
 	live     kube.Reader
+	watches  *watchHealth
 	events   events.EventRecorder
 	log      *slog.Logger
 	metrics  *metrics
@@ -53,6 +54,8 @@ type progress struct {
 	failures       int
 	// unsettledSince is zero while the EndpointSlices agree with their Service.
 	unsettledSince time.Time
+	// heldSince is when a lasting cause began to keep some of its claims from being synced.
+	heldSince time.Time
 	// summary and fault are how the last attempt ended.
 	summary string
 	fault   *fault
@@ -115,7 +118,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
 	case err != nil:
 		p.sent = ""
-		r.conclude(ctx, b, p, asFault(err))
+		r.hold(ctx, b, p, b.claimedGroups(), !asFault(err).passing)
+		r.gates.explain(ctx, b, asFault(err), r.gates.waiting(ctx, b)...)
+		r.conclude(p, asFault(err))
 	case !wanted:
 		r.forget(req.NamespacedName)
 		return reconcile.Result{}, nil
@@ -128,10 +133,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	return reconcile.Result{RequeueAfter: max(again, time.Millisecond)}, nil
 }
 
-// conclude records how an attempt ended, and when the next is due. After a
-// passing fault it renews the leases. After a lasting one they lapse, so that
-// the broker removes the targets that have died and keeps the others.
-func (r *reconciler) conclude(ctx context.Context, b *Binding, p *progress, f *fault) {
+// conclude records how an attempt ended, and when the next is due.
+func (r *reconciler) conclude(p *progress, f *fault) {
 	pause := r.broker.ttl / 3
 	if r.broker.dryRun {
 		pause = 10 * time.Minute
@@ -144,14 +147,6 @@ func (r *reconciler) conclude(ctx context.Context, b *Binding, p *progress, f *f
 	}
 	p.due = time.Now().Add(pause - rand.N(pause/5))
 	r.metrics.attempted(f)
-	if f == nil || !f.passing || r.broker.dryRun {
-		return
-	}
-	for _, group := range b.claimedGroups() {
-		if err := r.broker.renew(ctx, b, group); err != nil {
-			r.log.Debug("cannot renew", "binding", b.note(), "group", group.String(), "error", err)
-		}
-	}
 }
 
 // letGo releases the claims of a binding that is deleted or no longer selected, and then its finalizer.
@@ -166,7 +161,7 @@ func (r *reconciler) letGo(ctx context.Context, b *Binding, p *progress) error {
 	p.follower = nil
 	for _, group := range b.claimedGroups() {
 		err := r.release(ctx, b, group, keep)
-		if f := asFault(err); f != nil && f.reason == serviceAccountMissing && b.DeletionTimestamp != nil && !keep {
+		if f := asFault(err); f != nil && (f.reason == namespaceTerminating || f.reason == serviceAccountMissing && !keep) {
 			// Holding on would keep a namespace from ever being deleted.
 			r.announce(b, false, f.reason, fmt.Sprintf("the targets in %s are left to their leases, as %s", group, f.message))
 		} else if err != nil {
@@ -179,6 +174,9 @@ func (r *reconciler) letGo(ctx context.Context, b *Binding, p *progress) error {
 	if b.DeletionTimestamp != nil {
 		r.gates.openAll(ctx, b, "the binding was deleted")
 	} else {
+		if !controllerutil.ContainsFinalizer(b, otherFinalizer) {
+			r.gates.openAll(ctx, b, "no controller manages the binding")
+		}
 		p.fault = faultf(notManaged, "the binding no longer matches the controller's selector %s; its targets were left registered", r.selector)
 		if err := r.report(ctx, b, p); err != nil {
 			return kubernetesFault("write the binding's status", err)

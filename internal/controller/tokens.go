@@ -65,8 +65,10 @@ func (t *tokens) mint(ctx context.Context, namespace string) (token, error) {
 	defer cancel()
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{Audiences: []string{t.audience}, ExpirationSeconds: new(int64(tokenLife.Seconds()))}}
 	switch err := t.kube.SubResource("token").Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: serviceAccount}}, request); {
-	case apierrors.IsNotFound(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-		return token{}, faultf(serviceAccountMissing, "the controller calls the broker as the service account %s of namespace %s, which is missing or being deleted: "+
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		return token{}, faultf(namespaceTerminating, "namespace %s is being deleted, and gives no token with which to call the broker", namespace)
+	case apierrors.IsNotFound(err):
+		return token{}, faultf(serviceAccountMissing, "the controller calls the broker as the service account %s of namespace %s, which is missing: "+
 			"run `kubectl -n %[2]s create serviceaccount %[1]s`", serviceAccount, namespace)
 	case err != nil:
 		return token{}, kubernetesFault("get a token for the service account "+serviceAccount, err)

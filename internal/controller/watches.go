@@ -2,13 +2,19 @@ package controller
 
 import (
 	"context"
+	"errors"
+	"io"
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -30,6 +36,22 @@ const (
 	workers      = 1000
 	serviceIndex = "serviceRef.name"
 )
+
+// watchHealth knows whether the cache may have stopped following the cluster.
+type watchHealth struct{ failedAt atomic.Pointer[time.Time] }
+
+func (h *watchHealth) noteFailure(ctx context.Context, reflector *toolscache.Reflector, err error) {
+	if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) && !errors.Is(err, io.EOF) {
+		h.failedAt.Store(new(time.Now()))
+	}
+	toolscache.DefaultWatchErrorHandler(ctx, reflector, err)
+}
+
+// failing outlasts a reflector's longest pause between attempts, which is a minute.
+func (h *watchHealth) failing() bool {
+	at := h.failedAt.Load()
+	return at != nil && time.Since(*at) < 70*time.Second
+}
 
 // changed leaves out the status, which the other controller may write too.
 func changed(before, after kube.Object) bool {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/tgbroker/tgbroker/internal/model"
@@ -56,7 +57,9 @@ func (in injector) missingGates(ctx context.Context, namespace string, pod *core
 	for i := range bindings.Items {
 		b, service := &bindings.Items[i], &corev1.Service{}
 		s, unreadable := b.spec()
-		if unreadable != nil || s.TargetType == model.TypeInstance || b.DeletionTimestamp != nil || hasGate(pod, gateOf(b)) || len(validation.IsQualifiedName(string(gateOf(b)))) > 0 {
+		// A binding that has never worked would only hold up the rollout.
+		working := unreadable == nil && controllerutil.ContainsFinalizer(b, finalizer) && b.DeletionTimestamp == nil
+		if !working || s.TargetType == model.TypeInstance || hasGate(pod, gateOf(b)) || len(validation.IsQualifiedName(string(gateOf(b)))) > 0 {
 			continue
 		}
 		if err := in.kube.Get(ctx, kube.ObjectKey{Namespace: namespace, Name: s.ServiceRef.Name}, service); kube.IgnoreNotFound(err) != nil {

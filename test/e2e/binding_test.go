@@ -94,6 +94,7 @@ func TestEachFieldOfABindingIsActedOnOrReported(t *testing.T) {
 	bare.AwaitReady("web", "False ServiceAccountMissing", "kubectl -n bare create serviceaccount tgbroker")
 
 	t.Log("a namespace that is being deleted gives no token")
+	shop.Kubectl("-n", "shop", "annotate", "targetgroupbinding", "v6", "tgbroker/keep-targets=true")
 	shop.Delete("/api/v1/namespaces/shop")
 	shop.Unbind("v4")
 	rig.Holds(t, v4)
@@ -140,8 +141,10 @@ func TestReadinessGatesAreInjectedAndFollowTheLoadBalancer(t *testing.T) {
 	rig.Eventually(t, "the API server calls the webhook", func() bool { probes++; return gated(fmt.Sprint("probe-", probes), "web") })
 	rig.Equal(t, "which pods get the gate", []bool{gated("web-1", "web"), gated("web-2", "web"), gated("web-3", "web"), gated("db", "db")}, []bool{true, true, true, false})
 
+	shop.Apply(shop.Path("pods", "cold"), "{apiVersion: v1, kind: Pod, metadata: {labels: {app: web}}, spec: {readinessGates: [{conditionType: example.com/warm}], containers: [{name: app, image: none}]}}")
 	b.Web.SetAllHealth(awssim.Initial)
-	shop.Endpoints("web", waiting("10.0.1.1", "web-1"), waiting("10.0.1.2", "web-2"), waiting("192.168.0.1", "web-3"))
+	shop.Endpoints("web", waiting("10.0.1.1", "web-1"), waiting("10.0.1.2", "web-2"), waiting("192.168.0.1", "web-3"), waiting("10.0.1.9", "cold"))
+	containersReady("cold")
 	containersReady("web-1")
 	containersReady("web-3")
 	awaitGate("web-1", "False Elb.RegistrationInProgress")
@@ -159,6 +162,8 @@ func TestReadinessGatesAreInjectedAndFollowTheLoadBalancer(t *testing.T) {
 	awaitGate("web-1", "False Target.Timeout", "security groups")
 	rig.Holds(t, b.Web, "10.0.1.1:8080")
 
+	shop.Bind("web", b.Web.ARN(), "vpcID: vpc-1")
+	awaitGate("web-2", "False TargetGroupMismatch")
 	shop.Unbind("web")
 	awaitGate("web-2", "True NotATarget")
 	controller.Kill()

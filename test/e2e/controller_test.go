@@ -168,14 +168,16 @@ func TestAFailedReadOrAMissingServiceIsNeverNoEndpoints(t *testing.T) {
 	b := newBench(t)
 	controller := b.start("--leader-elect=false")
 	b.shop.Service("web", "10.0.1.1")
+	b.shop.ApplyBinding("strange", "", "serviceRef: {name: web, port: 80}")
+	b.shop.Apply(b.shop.Path("targetgroupbindings", "strange")+"/status", "{apiVersion: elbv2.k8s.aws/v1beta1, kind: TargetGroupBinding, status: {conditions: [{lastTransitionTime: soon}]}}")
 	b.shop.Bind("web", b.Web.ARN())
 	b.shop.AwaitReady("web", "True")
 
 	b.shop.Delete(b.shop.Path("services", "web"))
 	b.shop.Delete(b.shop.Path("endpointslices", "web"))
 	b.shop.AwaitReady("web", "False ServiceUnusable", "no Service")
-	b.shop.Apply(b.shop.Path("services", "web"), "{apiVersion: v1, kind: Service, spec: {ports: [{name: renamed, port: 80}]}}")
-	time.Sleep(time.Second) // It has no slice yet.
+	b.shop.Apply(b.shop.Path("services", "web"), "{apiVersion: v1, kind: Service, spec: {selector: {app: web}, ports: [{name: renamed, port: 80}]}}")
+	b.shop.AwaitReady("web", "False ServiceUnusable", "no EndpointSlice yet")
 	b.shop.Endpoints("web", "10.0.1.1")
 	b.shop.AwaitReady("web", "False ServiceUnusable", "no endpoint of Service web has its port")
 	b.shop.Service("web", "10.0.1.1")
@@ -187,6 +189,35 @@ func TestAFailedReadOrAMissingServiceIsNeverNoEndpoints(t *testing.T) {
 	b.shop.AwaitReady("web", "False KubernetesFailed", "EndpointSlices")
 	rig.Equal(t, "its lease has lapsed", b.site.Operator().Claims(b.Web.ARN(), "10.0.1.1:8080")[0].GetLapsed(), false)
 	rig.Equal(t, "removals", b.removals(), 0)
+}
+
+func TestABindingThatCanStateNoSetKeepsItsHealthyTargetsAndDropsItsDeadOnes(t *testing.T) {
+	b := newBench(t)
+	b.config.Extra += "\nleases: {healthyGrace: 1s}"
+	b.site.Configure(b.config)
+	b.start()
+	// The sound binding's live targets would outvote the others', if those lapsed.
+	b.shop.Service("sound", "10.0.2.1", "10.0.2.2", "10.0.2.3")
+	b.shop.Service("typo", "10.0.1.1", "10.0.1.2")
+	b.shop.Service("moving", "10.0.3.1")
+	b.shop.Service("empty")
+	for _, name := range []string{"sound", "typo", "moving"} {
+		b.shop.Bind(name, b.Web.ARN())
+		b.shop.AwaitReady(name, "True")
+	}
+	next := b.AddGroups(rig.Shop, 1)[0]
+	b.shop.ApplyBinding("moving", rig.Managed, "serviceRef: {name: empty, port: 80}, targetGroupARN: "+next.ARN())
+	b.shop.Bind("typo", b.Web.ARN(), "vpcID: vpc-1")
+	b.shop.AwaitReady("typo", "False TargetGroupMismatch")
+	b.Web.SetHealth("10.0.1.2", 8080, awssim.TimedOut)
+	left := rig.OnPort(8080, "10.0.1.1", "10.0.2.1", "10.0.2.2", "10.0.2.3", "10.0.3.1")
+	rig.AwaitTargets(t, b.Web, left...)
+	time.Sleep(shortLease)
+	rig.Holds(t, b.Web, left...)
+
+	b.shop.Endpoints("empty", "10.0.3.2")
+	rig.AwaitTargets(t, b.Web, left[:4]...)
+	rig.Holds(t, next, "10.0.3.2:8080")
 }
 
 func TestALiveGroupIsTakenOverAndHandedBackWithNoRemoval(t *testing.T) {
