@@ -31,8 +31,19 @@ Parameters:
     Description: Whether to allow the reads that Diagnose needs.
     Default: "true"
     AllowedValues: ["true", "false"]
+  IngressSecurityGroupArns:
+    Type: String
+    Description: Patterns, with commas, for the security groups in which the broker may open ports. By default there are none.
+    Default: ""
+  ManageTargets:
+    Type: String
+    Description: False makes a role for security groups alone.
+    Default: "true"
+    AllowedValues: ["true", "false"]
 
 Conditions:
+  LacksIngress: !Equals [!Ref IngressSecurityGroupArns, ""]
+  ManagesTargets: !Equals [!Ref ManageTargets, "true"]
   LacksExternalId: !Equals [!Ref ExternalId, ""]
   UsesPodIdentity: !Equals [!Ref PodIdentity, "true"]
   Diagnoses: !Equals [!Ref Diagnose, "true"]
@@ -62,36 +73,66 @@ Resources:
               Action: [sts:TagSession]
             - !Ref AWS::NoValue
       Policies:
-        - PolicyName: targets
-          PolicyDocument:
-            Version: "2012-10-17"
-            Statement:
-              - Sid: Write
-                Effect: Allow
-                Action: [elasticloadbalancing:RegisterTargets, elasticloadbalancing:DeregisterTargets]
-                Resource: !Ref TargetGroupArns
-              # AWS allows no narrower resource for the reads.
-              - Sid: Read
-                Effect: Allow
-                Action:
-                  - ec2:DescribeSubnets
-                  - elasticloadbalancing:DescribeTags
-                  - elasticloadbalancing:DescribeTargetGroups
-                  - elasticloadbalancing:DescribeTargetHealth
-                  - sts:DecodeAuthorizationMessage
-                Resource: "*"
-              - !If
-                - Diagnoses
-                - Sid: Diagnose
+        - !If
+          - ManagesTargets
+          - PolicyName: targets
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Sid: Write
+                  Effect: Allow
+                  Action: [elasticloadbalancing:RegisterTargets, elasticloadbalancing:DeregisterTargets]
+                  Resource: !Ref TargetGroupArns
+                # AWS allows no narrower resource for the reads.
+                - Sid: Read
                   Effect: Allow
                   Action:
-                    - ec2:DescribeNetworkInterfaces
-                    - ec2:DescribeSecurityGroupRules
-                    - ec2:GetManagedPrefixListEntries
-                    - elasticloadbalancing:DescribeLoadBalancers
-                    - elasticloadbalancing:DescribeTargetGroupAttributes
+                    - ec2:DescribeSubnets
+                    - elasticloadbalancing:DescribeTags
+                    - elasticloadbalancing:DescribeTargetGroups
+                    - elasticloadbalancing:DescribeTargetHealth
+                    - sts:DecodeAuthorizationMessage
                   Resource: "*"
-                - !Ref AWS::NoValue
+                - !If
+                  - Diagnoses
+                  - Sid: Diagnose
+                    Effect: Allow
+                    Action:
+                      - ec2:DescribeNetworkInterfaces
+                      - ec2:DescribeSecurityGroupRules
+                      - ec2:GetManagedPrefixListEntries
+                      - elasticloadbalancing:DescribeLoadBalancers
+                      - elasticloadbalancing:DescribeTargetGroupAttributes
+                    Resource: "*"
+                  - !Ref AWS::NoValue
+          - !Ref AWS::NoValue
+        - !If
+          - LacksIngress
+          - !Ref AWS::NoValue
+          - PolicyName: ingress
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Sid: ChangeRules
+                  Effect: Allow
+                  Action: [ec2:AuthorizeSecurityGroupIngress, ec2:RevokeSecurityGroupIngress]
+                  Resource: !Split [",", !Ref IngressSecurityGroupArns]
+                - Sid: CreateRules
+                  Effect: Allow
+                  Action: [ec2:AuthorizeSecurityGroupIngress]
+                  Resource: !Sub "arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:security-group-rule/*"
+                  Condition:
+                    StringLike: {aws:RequestTag/tgbroker/rule: "*"}
+                - Sid: TagNewRules
+                  Effect: Allow
+                  Action: [ec2:CreateTags]
+                  Resource: !Sub "arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:security-group-rule/*"
+                  Condition:
+                    StringEquals: {ec2:CreateAction: AuthorizeSecurityGroupIngress}
+                - Sid: ReadRules
+                  Effect: Allow
+                  Action: [ec2:DescribeNetworkInterfaces, ec2:DescribeSecurityGroupRules, ec2:DescribeSecurityGroups, sts:DecodeAuthorizationMessage]
+                  Resource: "*"
 
 Outputs:
   RoleArn:

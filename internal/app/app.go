@@ -26,6 +26,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/elb"
 	"github.com/tgbroker/tgbroker/internal/metrics"
 	"github.com/tgbroker/tgbroker/internal/server"
+	"github.com/tgbroker/tgbroker/internal/sgrules"
 	"github.com/tgbroker/tgbroker/internal/store"
 )
 
@@ -68,6 +69,10 @@ type Broker struct {
 	credentials *assume.Cache
 	elb         *elb.Client
 	server      *server.Server
+	// Security groups have their own sessions, client and budget.
+	ingressCredentials *assume.Cache
+	ec2                *elb.Client
+	ec2Budget          *sgrules.Budget
 
 	// configuring orders a reload against the start of a term, and guards config.
 	configuring sync.Mutex
@@ -207,6 +212,9 @@ func (b *Broker) assemble(ctx context.Context, cfg *config.Config, awsConfig aws
 	b.credentials = assume.New(awsConfig, b.metrics, b.log)
 	b.onClose(b.credentials.Close)
 	b.elb = elb.New(awsConfig, b.credentials, b.metrics, b.log)
+	b.ingressCredentials, b.ec2Budget = assume.New(awsConfig, b.metrics, b.log), sgrules.NewBudget()
+	b.onClose(b.ingressCredentials.Close)
+	b.ec2 = elb.New(awsConfig, b.ingressCredentials, b.metrics, b.log)
 
 	deps := server.Deps{Verifier: b.verifier, Audit: b.audit, Observer: b.metrics, Log: b.log}
 	if deps.Tracer, err = b.startTracing(ctx); err != nil {
@@ -219,7 +227,8 @@ func (b *Broker) assemble(ctx context.Context, cfg *config.Config, awsConfig aws
 	b.apply(cfg)
 	b.metrics.Watch(metrics.Sources{Expiries: b.credentials.Expiries, Streams: b.server.Streams, Certificate: b.certificate.Load, Work: func() *metrics.Work {
 		if w := b.work.Load(); w != nil {
-			return &metrics.Work{QueueDepths: w.lanes.Depths(), Census: w.claims.Census()}
+			claimed, closing := w.rules.Census()
+			return &metrics.Work{QueueDepths: w.lanes.Depths(), Census: w.claims.Census(), ClaimedRules: claimed, ClosingRules: closing}
 		}
 		return nil
 	}})

@@ -38,10 +38,11 @@ identities:
 grants:
   - name: dev
     callers: ["token:dev"]
-    actions: [register, list, evict, diagnose]
+    actions: [register, list, evict, diagnose, ingress]
     targetGroups: ["*"]
     cidrs: [0.0.0.0/0, "::/0"]
     targetIds: ["*"]
+    ingress: {securityGroups: [sg-*], sources: [sg-*, 10.0.0.0/8], ports: [1-65535]}
 `
 
 // DevOptions are the settings of Dev.

@@ -15,6 +15,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/config"
 	"github.com/tgbroker/tgbroker/internal/diagnose"
 	"github.com/tgbroker/tgbroker/internal/elb"
+	"github.com/tgbroker/tgbroker/internal/iam"
 	"github.com/tgbroker/tgbroker/internal/lane"
 	"github.com/tgbroker/tgbroker/internal/metrics"
 	"github.com/tgbroker/tgbroker/internal/model"
@@ -67,6 +68,10 @@ func Doctor(ctx context.Context, options Options, progress func(f Finding, done,
 
 	examiner := diagnose.New(credentials, elb.New(awsConfig, credentials, unread, options.Log), lanes)
 	exams := slices.Concat(localExams(cfg), issuerExams(cfg, verifier), accountExams(cfg, model.Region(awsConfig.Region), examiner))
+	ingressCredentials := assume.New(awsConfig, unread, options.Log)
+	defer ingressCredentials.Close()
+	ingressCredentials.Apply(ingressAccounts(cfg))
+	exams = append(exams, ingressExams(cfg, model.Region(awsConfig.Region), ingressCredentials)...)
 	findings, done := make([]Finding, len(exams)), 0
 	var reporting sync.Mutex
 	var all errgroup.Group
@@ -173,6 +178,23 @@ func accountExams(cfg *config.Config, home model.Region, examiner *diagnose.Exam
 					return examiner.CheckAccount(ctx, key, uses)
 				}})
 			}
+		}
+	}
+	return exams
+}
+
+// ingressExams tries each role that a named account has for its security groups alone.
+func ingressExams(cfg *config.Config, home model.Region, credentials *assume.Cache) (exams []exam) {
+	for _, role := range iam.Generate(iamSetup(cfg), iam.Options{}).Roles {
+		if role.ForIngress && role.Account != model.AnyAccount && home != "" {
+			exams = append(exams, one("ingress role "+string(role.Account), func(ctx context.Context) diagnose.Check {
+				ctx, cancel := diagnose.ForOneHop(ctx)
+				defer cancel()
+				if err := credentials.TryRole(ctx, model.Lane{Account: role.Account, Region: home}); err != nil {
+					return diagnose.AssumeRole.Met(diagnose.Fail, err)
+				}
+				return diagnose.AssumeRole.Found(diagnose.Pass, "the broker may assume %s", role.ARN)
+			}))
 		}
 	}
 	return exams

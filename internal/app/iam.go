@@ -15,9 +15,5 @@ func IAM(path string, options iam.Options) (iam.Policies, error) {
 }
 
 func iamSetup(cfg *config.Config) iam.Setup {
-	setup := iam.Setup{Accounts: cfg.Accounts, Grants: cfg.Policy.Grants}
-	for _, cluster := range cfg.Clusters {
-		setup.ClusterAccounts = append(setup.ClusterAccounts, cluster.Account)
-	}
-	return setup
+	return iam.Setup{Accounts: cfg.Accounts, Grants: cfg.Policy.Grants, Clusters: cfg.Clusters}
 }

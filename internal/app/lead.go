@@ -13,6 +13,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/lane"
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/service"
+	"github.com/tgbroker/tgbroker/internal/sgrules"
 	"github.com/tgbroker/tgbroker/internal/store"
 	"github.com/tgbroker/tgbroker/internal/targets"
 )
@@ -35,19 +36,24 @@ type work struct {
 	access    *service.Access
 	examiner  *diagnose.Examiner
 	claims    *targets.Manager
+	rules     *sgrules.Manager
 }
 
 func (w *work) apply(cfg *config.Config) {
 	w.lanes.Apply(laneSettings(cfg))
-	w.examiner.SetClusters(cfg.Clusters, cfg.Policy.IssuerCIDRs)
+	w.examiner.SetClusters(clustersOf(cfg))
 	w.access.Apply(cfg.Policy) // Open streams now check everything again.
 	if w.claims != nil {
 		w.claims.Apply(claimSettings(cfg))
+		w.rules.Apply(ruleSettings(cfg))
 	}
 }
 
 // close reports the writes that the lanes cut off to the claims, so those close last.
 func (w *work) close() {
+	if w.rules != nil {
+		w.rules.Close()
+	}
 	w.lanes.Close()
 	w.directory.Close()
 	if w.claims != nil {
@@ -63,11 +69,23 @@ type fencedELB struct {
 	term store.Term
 }
 
+var errDeposed = model.Errorf(model.NotActive, "this replica is no longer the active one").Fixed("Call again")
+
 func (f fencedELB) Write(ctx context.Context, group model.GroupRef, kind model.WriteKind, batch []model.TargetSpec) (model.AWSRequestID, error) {
 	if !f.term.Holds() {
-		return "", model.Errorf(model.NotActive, "this replica is no longer the active one").Fixed("Call again")
+		return "", errDeposed
 	}
 	return f.Client.Write(ctx, group, kind, batch)
+}
+
+// fencedPace does the same for EC2, after the wait for its budget.
+func fencedPace(budget *sgrules.Budget, term store.Term) elb.Pace {
+	return func(ctx context.Context, key model.Lane) error {
+		if err := budget.Wait(ctx, key); err != nil || term.Holds() {
+			return err
+		}
+		return errDeposed
+	}
 }
 
 // tryToLead makes this replica the active one if it can.
@@ -85,12 +103,17 @@ func (b *Broker) tryToLead(ctx context.Context, seat store.Seat) (*work, error) 
 	w.claims, err = targets.Start(ctx, targets.Deps{
 		Store: term, Lanes: w.lanes, Directory: w.directory, Authorizer: w.access, Issuers: b.verifier, Audit: b.audit, Observer: b.metrics, Log: b.log,
 	}, claimSettings(b.config))
+	if err == nil {
+		w.rules, err = sgrules.Start(ctx, sgrules.Deps{
+			Store: term, EC2: b.ec2.Paced(fencedPace(b.ec2Budget, term)), Directory: w.directory, Targets: w.claims, Authorizer: w.access, Issuers: b.verifier, Audit: b.audit, Log: b.log,
+		}, ruleSettings(b.config))
+	}
 	if err != nil {
 		w.close()
 		return nil, err
 	}
 	b.work.Store(w)
-	b.server.Activate(service.New(w.access, w.directory, w.claims, w.examiner, b.audit), term.Holds)
+	b.server.Activate(service.New(w.access, w.directory, w.claims, w.rules, w.examiner, b.audit), term.Holds)
 	b.log.Info("active")
 	return w, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/lane"
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/server"
+	"github.com/tgbroker/tgbroker/internal/sgrules"
 	"github.com/tgbroker/tgbroker/internal/targets"
 )
 
@@ -93,6 +94,8 @@ func (b *Broker) apply(cfg *config.Config) {
 	}
 	b.metrics.NameAccounts(cfg.Accounts)
 	b.credentials.Apply(cfg.Accounts)
+	b.ingressCredentials.Apply(ingressAccounts(cfg))
+	b.ec2Budget.Resize(cfg.EC2Budget)
 	b.verifier.Apply(cfg.Identities)
 	b.server.SetLimits(callerLimits(cfg))
 	b.metrics.SetPaused(cfg.Paused || slices.ContainsFunc(cfg.Accounts, func(m model.AccountMapping) bool { return m.Paused }))
@@ -111,6 +114,21 @@ func claimSettings(cfg *config.Config) targets.Settings {
 	return targets.Settings{ResyncInterval: cfg.ResyncInterval, HealthyGrace: cfg.HealthyGrace, Paused: func(key model.Lane) bool {
 		return cfg.Paused || model.MappingFor(cfg.Accounts, key).Paused
 	}}
+}
+
+func clustersOf(cfg *config.Config) model.Clusters {
+	return model.Clusters{Lanes: cfg.Clusters, CIDRs: cfg.Policy.IssuerCIDRs}
+}
+
+func ingressAccounts(cfg *config.Config) (mappings []model.AccountMapping) {
+	for _, mapping := range cfg.Accounts {
+		mappings = append(mappings, mapping.ForIngress())
+	}
+	return mappings
+}
+
+func ruleSettings(cfg *config.Config) sgrules.Settings {
+	return sgrules.Settings{ResyncInterval: cfg.ResyncInterval, Clusters: clustersOf(cfg), Accounts: cfg.Accounts, Paused: claimSettings(cfg).Paused}
 }
 
 func callerLimits(cfg *config.Config) server.Limits {

@@ -22,6 +22,8 @@ const (
 	Deregister       Action = "deregister"
 	Sync             Action = "sync"
 	GetTargetGroup   Action = "get_target_group"
+	Ingress          Action = "ingress"
+	ListIngress      Action = "list_ingress"
 	Evict            Action = "evict"
 	Restore          Action = "restore"
 	List             Action = "list"
@@ -39,6 +41,10 @@ const (
 	Resume Action = "resume"
 	// Purge removes a released target that an unanswered write put back.
 	Purge Action = "purge"
+	// OpenRule puts in place a claimed rule that is missing.
+	OpenRule Action = "open_rule"
+	// CloseRule removes a rule that nothing claims or needs any more.
+	CloseRule Action = "close_rule"
 )
 
 // Broker is the principal of the broker's own changes. A caller's always has a colon.
@@ -113,6 +119,15 @@ func (l *Log) Close() { _ = l.Open("") } // cannot fail without a path
 func (l *Log) Refusal(line Line, err *model.Error) {
 	line.Outcome, line.Reason, line.Error, line.AWSRequestID = model.Failed, err.Reason, err.Message, err.AWSRequestID
 	l.write(line)
+}
+
+// Rule records what became of one security-group rule. err is nil unless it failed.
+func (l *Log) Rule(line Line, rule model.Opening, outcome model.Outcome, err *model.Error) {
+	if line.Targets, line.Outcome = []string{rule.String()}, outcome; err != nil {
+		l.Refusal(line, err)
+	} else {
+		l.write(line)
+	}
 }
 
 // Results records what became of a request's targets, under the grant that

@@ -39,18 +39,22 @@ type decodedDenial struct {
 	} `json:"context"`
 }
 
-func tagConditions(tags map[string]string) (conditions items[decodedCondition]) {
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		conditions.Items = append(conditions.Items, decodedCondition{"aws:ResourceTag/" + key, items[conditionValue]{[]conditionValue{{tags[key]}}}})
+func tagConditions(ofResource, ofRequest map[string]string) (conditions items[decodedCondition]) {
+	add := func(prefix string, tags map[string]string) {
+		for _, key := range slices.Sorted(maps.Keys(tags)) {
+			conditions.Items = append(conditions.Items, decodedCondition{prefix + key, items[conditionValue]{[]conditionValue{{tags[key]}}}})
+		}
 	}
+	add("aws:ResourceTag/", ofResource)
+	add("aws:RequestTag/", ofRequest)
 	return conditions
 }
 
 func (c *credential) encodeDenial(action Action, on resource) string {
 	var d decodedDenial
-	d.Context.Action, d.Context.Resource, d.Context.Conditions = action, on.arn, tagConditions(on.tags)
+	d.Context.Action, d.Context.Resource, d.Context.Conditions = action, on.arn, tagConditions(on.tags, on.requestTags)
 	if denial := c.policy.denial(action, on); denial != nil {
-		d.ExplicitDeny, d.Matched.Items = true, []decodedStatement{{"RequireTags", "DENY", tagConditions(denial.DenyUnless)}}
+		d.ExplicitDeny, d.Matched.Items = true, []decodedStatement{{"RequireTags", "DENY", tagConditions(denial.DenyUnless, denial.DenyUnlessRequested)}}
 	}
 	text, _ := json.Marshal(d) // It is plain data.
 	return base64.RawURLEncoding.EncodeToString(append([]byte(c.account), text...))

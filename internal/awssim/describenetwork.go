@@ -2,7 +2,6 @@ package awssim
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"net/netip"
 	"slices"
@@ -89,8 +88,13 @@ func (s *Sim) describeNetworkInterfaces(r *request) (document, *Refusal) {
 	for _, vpc := range s.in(r.scope()).vpcs {
 		for _, n := range vpc.interfaces {
 			var wanted bool
+			var groups []string
+			for _, group := range n.Groups {
+				groups = append(groups, group.id)
+			}
 			wanted, badFilter = r.form.passes(map[string][]string{
-				"vpc-id": {vpc.id}, "attachment.instance-id": {n.Instance}, "addresses.private-ip-address": n.Addresses, "ipv6-addresses.ipv6-address": n.Addresses,
+				"group-id": groups,
+				"vpc-id":   {vpc.id}, "attachment.instance-id": {n.Instance}, "addresses.private-ip-address": n.Addresses, "ipv6-addresses.ipv6-address": n.Addresses,
 			})
 			if wanted {
 				all = append(all, vpc.describeInterface(n))
@@ -105,21 +109,22 @@ func (s *Sim) describeNetworkInterfaces(r *request) (document, *Refusal) {
 }
 
 type ruleDescription struct {
-	ID         string  `xml:"securityGroupRuleId"`
-	GroupID    string  `xml:"groupId"`
-	Egress     bool    `xml:"isEgress"`
-	Protocol   string  `xml:"ipProtocol"`
-	From       int     `xml:"fromPort"`
-	To         int     `xml:"toPort"`
-	IPv4       CIDR    `xml:"cidrIpv4,omitempty"`
-	IPv6       CIDR    `xml:"cidrIpv6,omitempty"`
-	PrefixList string  `xml:"prefixListId,omitempty"`
-	Peer       *member `xml:"referencedGroupInfo"`
+	ID         string   `xml:"securityGroupRuleId"`
+	GroupID    string   `xml:"groupId"`
+	Egress     bool     `xml:"isEgress"`
+	Protocol   string   `xml:"ipProtocol"`
+	From       int      `xml:"fromPort"`
+	To         int      `xml:"toPort"`
+	IPv4       CIDR     `xml:"cidrIpv4,omitempty"`
+	IPv6       CIDR     `xml:"cidrIpv6,omitempty"`
+	PrefixList string   `xml:"prefixListId,omitempty"`
+	Peer       *member  `xml:"referencedGroupInfo"`
+	Tags       []ec2Tag `xml:"tagSet>item"`
 }
 
 func (g *SecurityGroup) describeRules() (all []ruleDescription) {
-	for i, rule := range g.rules {
-		d := ruleDescription{fmt.Sprintf("sgr-%s%03x", g.id[6:], i), g.id, rule.Egress, rule.Protocol, rule.From, rule.To, rule.CIDR, "", rule.PrefixList, nil}
+	for _, rule := range g.rules {
+		d := ruleDescription{rule.ID, g.id, rule.Egress, rule.Protocol, rule.From, rule.To, rule.CIDR, "", rule.PrefixList, nil, ec2Tags(rule.Tags)}
 		if rule.Protocol == "-1" {
 			d.From, d.To = -1, -1
 		}

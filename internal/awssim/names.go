@@ -75,12 +75,16 @@ const (
 	DescribeNetworkInterfaces     Action = "ec2:DescribeNetworkInterfaces"
 	DescribeSecurityGroupRules    Action = "ec2:DescribeSecurityGroupRules"
 	GetManagedPrefixListEntries   Action = "ec2:GetManagedPrefixListEntries"
+	DescribeSecurityGroups        Action = "ec2:DescribeSecurityGroups"
+	AuthorizeIngress              Action = "ec2:AuthorizeSecurityGroupIngress"
+	RevokeIngress                 Action = "ec2:RevokeSecurityGroupIngress"
 )
 
-// Permissions that AssumeRole may need, and that are not calls of their own.
+// Permissions that a call may need, and that are not calls of their own.
 const (
 	TagSession        Action = "sts:TagSession"
 	SetSourceIdentity Action = "sts:SetSourceIdentity"
+	CreateTags        Action = "ec2:CreateTags"
 )
 
 func (a Action) operation() string {

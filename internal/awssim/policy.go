@@ -20,6 +20,11 @@ type Statement struct {
 	ResourceTagsLike map[string][]string
 	// DenyUnless makes it a statement that denies, unless the resource has these tags.
 	DenyUnless map[string]string
+	// RequestTagsLike and DenyUnlessRequested are the same for aws:RequestTag, which only a new rule has.
+	RequestTagsLike     map[string][]string
+	DenyUnlessRequested map[string]string
+	// CreateAction is a condition on ec2:CreateAction.
+	CreateAction string
 }
 
 // Allow returns a policy that allows these actions on every resource.
@@ -36,6 +41,7 @@ var actionsNeedingPermission = []Action{
 	RegisterTargets, DeregisterTargets, DescribeTargetHealth, DescribeTargetGroups, DescribeTags,
 	DescribeSubnets, DecodeAuthorizationMessage, DescribeLoadBalancers, DescribeTargetGroupAttributes,
 	DescribeNetworkInterfaces, DescribeSecurityGroupRules, GetManagedPrefixListEntries,
+	DescribeSecurityGroups, AuthorizeIngress, RevokeIngress, CreateTags,
 }
 
 // Without returns a policy that allows what p does, except for these actions.
@@ -59,8 +65,9 @@ func (p Policy) orAll() Policy {
 
 // resource is what an action is checked against.
 type resource struct {
-	arn  string
-	tags map[string]string
+	arn               string
+	tags, requestTags map[string]string
+	createAction      string
 }
 
 // anyResource stands in for actions that have no resource-level permissions.
@@ -68,32 +75,43 @@ var anyResource = resource{arn: "*"}
 
 func (p Policy) allows(action Action, on resource) bool {
 	return p.denial(action, on) == nil &&
-		slices.ContainsFunc(p.orAll(), func(s Statement) bool { return s.DenyUnless == nil && action.matchesAny(s.Actions) && s.covers(on) })
+		slices.ContainsFunc(p.orAll(), func(s Statement) bool {
+			return s.DenyUnless == nil && s.DenyUnlessRequested == nil && action.matchesAny(s.Actions) && s.covers(on)
+		})
 }
 
 // denial returns the statement that explicitly denies the action, or nil.
 func (p Policy) denial(action Action, on resource) *Statement {
 	for i, s := range p {
-		if s.DenyUnless != nil && action.matchesAny(s.Actions) && s.covers(on) && !(Statement{ResourceTags: s.DenyUnless}).covers(on) {
+		if action.matchesAny(s.Actions) && s.covers(on) && (!hasTags(on.tags, s.DenyUnless) || !hasTags(on.requestTags, s.DenyUnlessRequested)) {
 			return &p[i]
 		}
 	}
 	return nil
 }
 
+func hasTags(tags, wanted map[string]string) bool {
+	for key, want := range wanted {
+		if got, ok := tags[key]; !ok || got != want {
+			return false
+		}
+	}
+	return true
+}
+
+func hasTagsLike(tags map[string]string, wanted map[string][]string) bool {
+	for key, patterns := range wanted {
+		if got, ok := tags[key]; !ok || !slices.ContainsFunc(patterns, func(pattern string) bool { return wildcardMatch(pattern, got) }) {
+			return false
+		}
+	}
+	return true
+}
+
 func (s Statement) covers(on resource) bool {
-	for key, want := range s.ResourceTags {
-		if got, ok := on.tags[key]; !ok || got != want {
-			return false
-		}
-	}
-	for key, patterns := range s.ResourceTagsLike {
-		if got, ok := on.tags[key]; !ok || !slices.ContainsFunc(patterns, func(pattern string) bool { return wildcardMatch(pattern, got) }) {
-			return false
-		}
-	}
-	return len(s.Resources) == 0 ||
-		slices.ContainsFunc(s.Resources, func(pattern string) bool { return wildcardMatch(pattern, on.arn) })
+	return hasTags(on.tags, s.ResourceTags) && hasTagsLike(on.tags, s.ResourceTagsLike) && hasTagsLike(on.requestTags, s.RequestTagsLike) &&
+		unsetOr(s.CreateAction, on.createAction) &&
+		(len(s.Resources) == 0 || slices.ContainsFunc(s.Resources, func(pattern string) bool { return wildcardMatch(pattern, on.arn) }))
 }
 
 func (a Action) matchesAny(patterns []Action) bool {

@@ -52,7 +52,7 @@ func ParsePolicy(text string) (Policy, error) {
 	statements, err := parseStatements(text)
 	policy := Policy{}
 	for _, s := range statements {
-		statement := Statement{Actions: s.Action, Resources: s.Resource, ResourceTags: map[string]string{}, ResourceTagsLike: map[string][]string{}}
+		statement := Statement{Actions: s.Action, Resources: s.Resource, ResourceTags: map[string]string{}, ResourceTagsLike: map[string][]string{}, RequestTagsLike: map[string][]string{}}
 		for operator, keys := range s.Condition {
 			for key, values := range keys {
 				switch tag, isTag := strings.CutPrefix(key, "aws:ResourceTag/"); {
@@ -60,6 +60,10 @@ func ParsePolicy(text string) (Policy, error) {
 					statement.ResourceTags[tag] = values[0]
 				case isTag && operator == "StringLike":
 					statement.ResourceTagsLike[tag] = values
+				case strings.HasPrefix(key, "aws:RequestTag/") && operator == "StringLike":
+					statement.RequestTagsLike[strings.TrimPrefix(key, "aws:RequestTag/")] = values
+				case key == "ec2:CreateAction" && operator == "StringEquals" && len(values) == 1:
+					statement.CreateAction = values[0]
 				default:
 					return nil, fmt.Errorf("the simulator does not know the condition %s on %s", operator, key)
 				}

@@ -2,6 +2,7 @@ package awssim
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 )
@@ -20,14 +21,27 @@ type Rule struct {
 type SecurityGroup struct {
 	vpc   *VPC
 	id    string
-	rules []Rule
+	rules []TaggedRule
+	tags  map[string]string
 }
+
+// TaggedRule is a rule as its group has it.
+type TaggedRule struct {
+	Rule
+	ID   string
+	Tags map[string]string
+}
+
+func newRuleID() string { return "sgr-" + randomHex(17) }
 
 // AddSecurityGroup creates a group that, like a new one in AWS, lets nothing in and everything out.
 func (v *VPC) AddSecurityGroup() *SecurityGroup {
 	v.sim.lock()
 	defer v.sim.mu.Unlock()
-	g := &SecurityGroup{vpc: v, id: "sg-" + randomHex(17), rules: []Rule{{Egress: true, Protocol: "-1", CIDR: "0.0.0.0/0"}, {Egress: true, Protocol: "-1", CIDR: "::/0"}}}
+	g := &SecurityGroup{vpc: v, id: "sg-" + randomHex(17)}
+	for _, everywhere := range []CIDR{"0.0.0.0/0", "::/0"} {
+		g.rules = append(g.rules, TaggedRule{Rule: Rule{Egress: true, Protocol: "-1", CIDR: everywhere}, ID: newRuleID()})
+	}
 	v.securityGroups = append(v.securityGroups, g)
 	return g
 }
@@ -41,7 +55,7 @@ func (g *SecurityGroup) Allow(rules ...Rule) {
 	defer g.vpc.sim.mu.Unlock()
 	for _, rule := range rules {
 		rule.Protocol, rule.To = cmp.Or(rule.Protocol, "tcp"), cmp.Or(rule.To, rule.From)
-		g.rules = append(g.rules, rule)
+		g.rules = append(g.rules, TaggedRule{Rule: rule, ID: newRuleID()})
 	}
 }
 
@@ -49,7 +63,28 @@ func (g *SecurityGroup) Allow(rules ...Rule) {
 func (g *SecurityGroup) CloseEgress() {
 	g.vpc.sim.lock()
 	defer g.vpc.sim.mu.Unlock()
-	g.rules = slices.DeleteFunc(g.rules, func(r Rule) bool { return r.Egress })
+	g.rules = slices.DeleteFunc(g.rules, func(r TaggedRule) bool { return r.Egress })
+}
+
+// CloseIngress removes every ingress rule.
+func (g *SecurityGroup) CloseIngress() {
+	g.vpc.sim.lock()
+	defer g.vpc.sim.mu.Unlock()
+	g.rules = slices.DeleteFunc(g.rules, func(r TaggedRule) bool { return !r.Egress })
+}
+
+// Ingress returns the ingress rules, oldest first.
+func (g *SecurityGroup) Ingress() []TaggedRule {
+	g.vpc.sim.lock()
+	defer g.vpc.sim.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(g.rules), func(r TaggedRule) bool { return r.Egress })
+}
+
+// SetTags replaces the group's tags.
+func (g *SecurityGroup) SetTags(tags map[string]string) {
+	g.vpc.sim.lock()
+	defer g.vpc.sim.mu.Unlock()
+	g.tags = maps.Clone(tags)
 }
 
 // AddPrefixList creates a managed prefix list in the VPC's account and region, and returns its id.

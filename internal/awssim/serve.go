@@ -21,6 +21,9 @@ var handlers = map[Action]func(*Sim, *request) (document, *Refusal){
 	DescribeNetworkInterfaces:     (*Sim).describeNetworkInterfaces,
 	DescribeSecurityGroupRules:    (*Sim).describeSecurityGroupRules,
 	GetManagedPrefixListEntries:   (*Sim).getManagedPrefixListEntries,
+	DescribeSecurityGroups:        (*Sim).describeSecurityGroups,
+	AuthorizeIngress:              (*Sim).authorizeIngress,
+	RevokeIngress:                 (*Sim).revokeIngress,
 }
 
 // serve takes a call from arrival to its reply. False means that there is none,

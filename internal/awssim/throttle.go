@@ -53,7 +53,7 @@ func (s *Sim) bucketsFor(where scope, action Action, now time.Time) []*bucket {
 	switch action {
 	case AssumeRole, GetCallerIdentity, DecodeAuthorizationMessage:
 		return []*bucket{all.sts.refill(cmp.Or(limits.STS, Limit{600, 600}), now)}
-	case DescribeSubnets, DescribeNetworkInterfaces, DescribeSecurityGroupRules, GetManagedPrefixListEntries:
+	case DescribeSubnets, DescribeNetworkInterfaces, DescribeSecurityGroupRules, GetManagedPrefixListEntries, DescribeSecurityGroups, AuthorizeIngress, RevokeIngress:
 		return []*bucket{all.ec2.refill(cmp.Or(limits.EC2, Limit{100, 20}), now)}
 	default:
 		drawn := []*bucket{all.account.refill(cmp.Or(limits.Account, Limit{40, 10}), now)}

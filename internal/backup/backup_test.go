@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tgbroker/tgbroker/internal/backup"
+	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/store/sample"
 )
 
@@ -22,14 +23,33 @@ func fixture(t testing.TB) string {
 
 func TestTheFirstFormatIsReadHoweverItWasSaved(t *testing.T) {
 	var today bytes.Buffer
-	if _, err := backup.Write(&today, sample.EveryField()); err != nil {
-		t.Fatal(err)
+	want := model.Contents{Groups: sample.EveryField()}
+	if _, err := backup.Write(&today, want); err != nil || !strings.Contains(today.String(), `"version":1`) {
+		t.Fatal(today.String(), err)
 	}
 	text := fixture(t)
 	for _, saved := range []string{today.String(), text, "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), text + "\n\n", strings.TrimSpace(text)} {
-		if got, count, err := backup.Read(strings.NewReader(saved)); err != nil || count != 3 || !reflect.DeepEqual(got, sample.EveryField()) {
+		if got, count, err := backup.Read(strings.NewReader(saved)); err != nil || count != 3 || !reflect.DeepEqual(got, want) {
 			t.Errorf("read %d records and %v from %q", count, err, saved)
 		}
+	}
+}
+
+func TestTheSecondFormatHasTheRules(t *testing.T) {
+	var today bytes.Buffer
+	_, err := backup.Write(&today, sample.Whole())
+	released, readErr := os.ReadFile("testdata/v2.jsonl")
+	if err != nil || readErr != nil {
+		t.Fatal(err, readErr)
+	}
+	for _, text := range []string{today.String(), string(released)} {
+		if got, _, err := backup.Read(strings.NewReader(text)); err != nil || !reflect.DeepEqual(got, sample.Whole()) {
+			t.Errorf("read %+v and %v from %q", got, err, text)
+		}
+	}
+	lines := strings.SplitAfter(today.String(), "\n")
+	if _, _, err := backup.Read(strings.NewReader(lines[0] + strings.Join(lines[2:], ""))); err == nil || !strings.Contains(err.Error(), "ruleCount") {
+		t.Errorf("an export that lacks a rule gave %v", err)
 	}
 }
 
@@ -44,7 +64,7 @@ func TestADamagedExportIsRefusedWithItsLine(t *testing.T) {
 		lines[0] + lines[1] + lines[4]: "line 3: targetCount is 3",
 		lines[0] + lines[1] + lines[1]: "twice",
 		text + text:                    "line 6",
-		strings.Replace(text, `"version":1`, `"version":2,"new":1`, 1): "newer",
+		strings.Replace(text, `"version":1`, `"version":3,"new":1`, 1): "newer",
 		strings.Replace(text, `"held"`, `"lost"`, 1):                   "unknown state",
 	} {
 		if _, _, err := backup.Read(strings.NewReader(damaged)); err == nil || !strings.Contains(err.Error(), says) {

@@ -57,12 +57,23 @@ func encodeTarget(g model.Group, r model.Record) *targetLine {
 		Asked: placementPart(r.Asked), Accepted: placementPart(r.Accepted), Placed: r.Placed, Writing: r.Writing, DoubtUntil: r.DoubtUntil,
 	}
 	for _, c := range r.Claims {
-		t.Claims = append(t.Claims, claimPart{
-			c.Caller.Principal, c.Caller.Pod.Name, c.Caller.Pod.UID, c.Caller.Namespace, c.Caller.Source,
-			c.Instance, c.State, c.Created, c.TTL, c.Note, c.Eviction.By, c.Eviction.Note,
-		})
+		t.Claims = append(t.Claims, encodeClaim(c))
 	}
 	return t
+}
+
+func encodeClaim(c model.Claim) claimPart {
+	return claimPart{
+		c.Caller.Principal, c.Caller.Pod.Name, c.Caller.Pod.UID, c.Caller.Namespace, c.Caller.Source,
+		c.Instance, c.State, c.Created, c.TTL, c.Note, c.Eviction.By, c.Eviction.Note,
+	}
+}
+
+func (c claimPart) decode() model.Claim {
+	return model.Claim{
+		Caller:   model.Caller{Principal: c.Principal, Pod: model.Pod{Name: c.Pod, UID: c.PodUID}, Namespace: c.Namespace, Source: c.Source},
+		Instance: c.Instance, State: c.State, Created: c.Created, TTL: c.TTL, Note: c.Note, Eviction: model.Eviction{By: c.EvictedBy, Note: c.EvictionNote},
+	}
 }
 
 func (t *targetLine) decode() (g model.Group, r model.Record, err error) {
@@ -78,10 +89,7 @@ func (t *targetLine) decode() (g model.Group, r model.Record, err error) {
 		return g, r, fmt.Errorf("%s is not of its group's type, %s", r.Target.ID, model.Quote(string(g.Type)))
 	}
 	for _, c := range t.Claims {
-		claim := model.Claim{
-			Caller:   model.Caller{Principal: c.Principal, Pod: model.Pod{Name: c.Pod, UID: c.PodUID}, Namespace: c.Namespace, Source: c.Source},
-			Instance: c.Instance, State: c.State, Created: c.Created, TTL: c.TTL, Note: c.Note, Eviction: model.Eviction{By: c.EvictedBy, Note: c.EvictionNote},
-		}
+		claim := c.decode()
 		if !c.State.Known() || c.TTL < 0 || r.ClaimOf(claim.Holder()) != nil {
 			return g, r, fmt.Errorf("the claim of %s has an unknown state or a negative ttl, or is here twice", model.Quote(string(c.Principal)))
 		}

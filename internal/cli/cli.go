@@ -68,7 +68,7 @@ func newRoot(process Process, out *printer) *cobra.Command {
 	c.addFlags(root)
 
 	addGroup(root, "Client commands:",
-		newRegister(c), newDeregister(c), newRestore(c), newList(c), newWatch(c), newClaims(c), newGroups(c), newDiagnose(c), newWhoAmI(c))
+		newRegister(c), newDeregister(c), newRestore(c), newList(c), newWatch(c), newClaims(c), newGroups(c), newIngress(c), newDiagnose(c), newWhoAmI(c))
 	addGroup(root, "Server commands:", newDev(process), newServe(process), newValidate(out), newDoctor(out), newIAM(out), newStore(out), newToken(out))
 	root.AddCommand(newVersion(out), newCompletion())
 	return root

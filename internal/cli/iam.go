@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +29,7 @@ const (
 func newIAM(out *printer) *cobra.Command {
 	var configPath string
 	var options iam.Options
+	var ingressRole bool
 	kind := allPolicies
 	cmd := &cobra.Command{
 		Use:   "iam --config FILE",
@@ -41,12 +43,15 @@ as the grants allow. It does not call AWS.`,
 				return usagef("--broker-arn %q is not an IAM role or user, such as arn:aws:iam::111111111111:role/tgbroker-server", options.BrokerARN)
 			}
 			policies, err := app.IAM(configPath, options)
+			if kind != allPolicies || ingressRole {
+				policies.Roles = slices.DeleteFunc(policies.Roles, func(r iam.Role) bool { return r.ForIngress != ingressRole })
+			}
 			switch {
 			case err != nil:
 				return err
 			case kind == brokerPolicy:
 				return out.policy(policies.Broker)
-			case len(policies.Roles) == 0 && (options.Account != "" || kind != allPolicies):
+			case len(policies.Roles) == 0 && (options.Account != "" || ingressRole || kind != allPolicies):
 				return errors.New("the configuration has no role for that account")
 			case kind == allPolicies:
 				return out.policies(policies)
@@ -62,6 +67,7 @@ as the grants allow. It does not call AWS.`,
 	flags := cmd.Flags()
 	flags.StringVar(&options.BrokerARN, "broker-arn", "", "`ARN` of the broker's own role or user, for the trust policies; by default a placeholder")
 	flags.BoolVar(&options.PodIdentity, "pod-identity", false, "also allow sts:TagSession, which EKS Pod Identity needs")
+	flags.BoolVar(&ingressRole, "ingress-role", false, "only the roles that accounts have for security groups alone")
 	flags.BoolVar(&options.ShowExternalIDs, "show-external-ids", false, "print external ids in place of a placeholder")
 	flags.Func("account", "only the role of this `ACCOUNT`", func(text string) (err error) {
 		options.Account, err = model.ParseAccountID(text)

@@ -68,6 +68,9 @@ func grantTable(grant *tgbrokerv1.Grant) table {
 	rows.addField("  CIDRs", grant.GetCidrs()...)
 	rows.addField("  Target ids", grant.GetTargetIds()...)
 	rows.addField("  Ports", grant.GetPorts()...)
+	rows.addField("  Ingress groups", grant.GetIngressSecurityGroups()...)
+	rows.addField("  Ingress sources", grant.GetIngressSources()...)
+	rows.addField("  Ingress ports", grant.GetIngressPorts()...)
 	if grant.GetMaxTtl() != nil {
 		rows.addField("  Leases", "only leases, of at most "+grant.GetMaxTtl().AsDuration().String())
 	}

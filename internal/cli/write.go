@@ -50,10 +50,17 @@ func newWrite(c *client, cmd *cobra.Command, send sendWrite) *cobra.Command {
 		})
 	}
 
+	addHolderFlags(cmd, &w.instance, &w.note, &w.dryRun)
+	c.addFlags(cmd)
+	return cmd
+}
+
+// addHolderFlags adds the flags of every command that changes claims.
+func addHolderFlags(cmd *cobra.Command, instance, note *string, dryRun *bool) {
 	flags := cmd.Flags()
-	flags.StringVar(&w.instance, "instance", "", "`NAME` that tells apart holders with one principal; release with the same one")
-	flags.StringVar(&w.note, "note", "", "free `TEXT` for the audit line")
-	flags.BoolVar(&w.dryRun, "dry-run", false, "check everything and change nothing (also --validate-only)")
+	flags.StringVar(instance, "instance", "", "`NAME` that tells apart holders with one principal; release with the same one")
+	flags.StringVar(note, "note", "", "free `TEXT` for the audit line")
+	flags.BoolVar(dryRun, "dry-run", false, "check everything and change nothing (also --validate-only)")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if name == "validate-only" {
 			return "dry-run"
@@ -62,8 +69,15 @@ func newWrite(c *client, cmd *cobra.Command, send sendWrite) *cobra.Command {
 	})
 	completeFlag(cmd, "instance")
 	completeFlag(cmd, "note")
-	c.addFlags(cmd)
-	return cmd
+}
+
+func addTTL(cmd *cobra.Command, ttl **durationpb.Duration) {
+	cmd.Flags().Func("ttl", "make a lease of this `DURATION`, 5s to 24h; running the command again renews it", func(text string) error {
+		d, err := time.ParseDuration(text)
+		*ttl = durationpb.New(d)
+		return err
+	})
+	completeFlag(cmd, "ttl", "60s", "10m", "1h")
 }
 
 func newRegister(c *client) *cobra.Command {
@@ -84,12 +98,7 @@ func newRegister(c *client) *cobra.Command {
 			TargetGroup: w.group, Targets: w.targets, Instance: w.instance, Note: w.note, ValidateOnly: w.dryRun, Ttl: ttl,
 		})
 	})
-	cmd.Flags().Func("ttl", "make a lease of this `DURATION`, 5s to 24h; running the command again renews it", func(text string) error {
-		d, err := time.ParseDuration(text)
-		ttl = durationpb.New(d)
-		return err
-	})
-	completeFlag(cmd, "ttl", "60s", "10m", "1h")
+	addTTL(cmd, &ttl)
 	cmd.Flags().StringVar(&zone, "zone", "", "availability `ZONE`, or all; by default the broker chooses")
 	cmd.Flags().StringVar(&quicServerID, "quic-server-id", "", "server `ID` for a QUIC group: 0x and 16 hex digits")
 	completeFlag(cmd, "zone", "all")

@@ -38,6 +38,7 @@ func (c *Config) readAccounts(v value) {
 func (c *Config) readAccount(v value) (model.AccountMapping, fields) {
 	var account model.AccountMapping
 	var role roleARN
+	var ingress *value
 	given := v.mapping(keys{
 		"id":             into(&account.ID, oneWord(parseAccountID)),
 		"roleArn":        into(&role, oneWord(parseRoleARN)),
@@ -51,10 +52,14 @@ func (c *Config) readAccount(v value) (model.AccountMapping, fields) {
 				readBudget(v, budget)
 			})
 		},
+		"ingress":           func(v value) { ingress = &v },
 		"useBrokerIdentity": into(&account.UseBrokerIdentity, oneWord(parseBool)),
 	}, "id")
 	given.exclude("externalId", "externalIdFile")
 	account.RoleARN, account.Partition = role.text, role.partition
+	if ingress != nil {
+		readIngressSettings(*ingress, &account)
+	}
 
 	switch {
 	case account.UseBrokerIdentity:

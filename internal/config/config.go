@@ -37,10 +37,11 @@ type Config struct {
 	Accounts     []model.AccountMapping
 	Identities   authn.Config
 	// Clusters says where each issuer's network interfaces are, by its name. An empty region means the group's.
-	Clusters map[string]model.Lane
-	Policy   *policy.Policy
-	Budget   model.Budget
-	Limits   Limits
+	Clusters  map[string]model.Lane
+	Policy    *policy.Policy
+	Budget    model.Budget
+	EC2Budget model.EC2Budget
+	Limits    Limits
 
 	// Warnings say what is valid but probably not meant, each as "file:line: text".
 	Warnings []string
@@ -78,6 +79,7 @@ func Load(path string) (*Config, error) {
 		HealthyGrace:   10 * time.Minute,
 		Policy:         &policy.Policy{},
 		Budget:         model.DefaultBudget,
+		EC2Budget:      model.EC2Budget{CallsPerSecond: 5, CallBurst: 20},
 		Limits:         Limits{RequestsPerSecond: 100, RequestBurst: 1000, Streams: 200, QueuedWrites: 10000, ConcurrentCalls: 50000},
 		Fingerprint:    files.digest(),
 	}
@@ -105,10 +107,13 @@ func (c *Config) read(top value) {
 		"resyncInterval": into(&c.ResyncInterval, durationFrom(100*time.Millisecond)),
 		"leases":         func(v value) { v.mapping(keys{"healthyGrace": into(&c.HealthyGrace, durationFrom(0))}) },
 		"awsBudget":      func(v value) { readBudget(v, &c.Budget) },
-		"limits":         c.readLimits,
-		"accounts":       c.readAccounts,
-		"identities":     c.readIdentities,
-		"grants":         func(v value) { grants = c.readGrants(v) },
+		"ec2Budget": func(v value) {
+			v.mapping(keys{"callsPerSecond": into(&c.EC2Budget.CallsPerSecond, parseRate), "callBurst": into(&c.EC2Budget.CallBurst, parseCount)})
+		},
+		"limits":     c.readLimits,
+		"accounts":   c.readAccounts,
+		"identities": c.readIdentities,
+		"grants":     func(v value) { grants = c.readGrants(v) },
 	}, "accounts", "identities", "grants")
 	c.checkServer(given, plaintext)
 	// An account's budget starts from the general one, wherever that stands in the file.

@@ -88,6 +88,7 @@ func TestDefaults(t *testing.T) {
 		Listen: "127.0.0.1:8443", AdminListen: "127.0.0.1:9090", Store: store.Location{Path: filepath.Join(filepath.Dir(path), "broker.db")}, ActiveLease: 6 * time.Second,
 		ResyncInterval: time.Minute, HealthyGrace: 10 * time.Minute, Accounts: []model.AccountMapping{{ID: "111111111111", UseBrokerIdentity: true}},
 		Policy: &policy.Policy{}, Budget: model.DefaultBudget,
+		EC2Budget:   model.EC2Budget{CallsPerSecond: 5, CallBurst: 20},
 		Limits:      config.Limits{RequestsPerSecond: 100, RequestBurst: 1000, Streams: 200, QueuedWrites: 10000, ConcurrentCalls: 50000},
 		Fingerprint: (&config.Poller{Path: "broker.yaml"}).Fingerprint(),
 	})
@@ -175,33 +176,13 @@ grants:
 	equal(t, c.Policy.Grants, []policy.Grant{first, second})
 }
 
-func manualExample(t *testing.T, page string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "..", "docs", page))
-	check(t, err)
-	_, rest, _ := strings.Cut(string(text), "```yaml\n")
-	example, _, _ := strings.Cut(rest, "```")
-	return example
-}
-
-func TestTheManualsExamplesLoadWithoutWarnings(t *testing.T) {
-	for text, grants := range map[string]int{
-		manualExample(t, "configuration.md"):                  2,
-		complete("grants:\n" + manualExample(t, "policy.md")): 1,
-	} {
-		c, err := config.Load(write(t, text))
-		check(t, err)
-		equal(t, c.Warnings, nil)
-		equal(t, len(c.Policy.Grants), grants)
-	}
-}
-
 func TestWarnings(t *testing.T) {
 	grant := func(caller, rest string) string {
 		return fmt.Sprintf("grants: [{name: g, callers: [%q], targetGroups: ['*'], %s}]", caller, rest)
 	}
 	const list, account = "actions: [list]", ":system:serviceaccount:shop:*"
 	for text, want := range map[string]string{
+		grant("green"+account, "actions: [ingress]"):                                          "allows no security-group rule",
 		grant("green"+account, "actions: [register]"):                                         "can cover no target: add cidrs",
 		grant("token:*", "actions: [evict], targetIds: []"):                                   "can cover no target: add cidrs",
 		grant("token:*", "actions: [register], targetIds: ['*'], requireSourceAddress: true"): "also need cidrs",

@@ -223,3 +223,21 @@ func TestAllFaultsAreReportedInOrder(t *testing.T) {
 		equal(t, strings.Contains(got[i], fmt.Sprintf("broker.yaml:%d: ", line)), true)
 	}
 }
+
+func TestIngressSettingsThatWouldBeWiderThanTheyLookAreRefused(t *testing.T) {
+	bounds := func(keys string) string { return grant("ingress: {" + keys + "}") }
+	settings := func(keys string) string { return account(role + ", ingress: {" + keys + "}") }
+	for _, f := range []fault{
+		{bounds("securityGroups: [sg-*], sources: [sg-*]"), 3, "ports"},
+		{bounds("securityGroups: [sg-*], sources: [], ports: [80]"), 3, "at least one"},
+		{bounds("securityGroups: [sg-*], sources: ['*'], ports: [80]"), 3, "or a CIDR"},
+		{bounds("securityGroups: [sg-*], sources: [10.0.0.1/0], ports: [80]"), 3, "beyond its prefix"},
+		{bounds("securityGroups: [nodes], sources: [sg-*], ports: [80]"), 3, "sg-* for any"},
+		{settings("roleArn: 'arn:aws:iam::333333333333:role/r'"), 1, "not in this entry's account"},
+		{settings("externalId: " + secret), 1, "no roleArn"},
+		{settings("securityGroupTag: cluster="), 1, "KEY=VALUE"},
+		{settings("ruleTags: {tgbroker/rule: mine}"), 1, "cannot be a rule's tag"},
+	} {
+		wantFault(t, complete(f.text), f.line, f.says)
+	}
+}

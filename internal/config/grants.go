@@ -45,6 +45,7 @@ func readGrant(v value) placedGrant {
 		"cidrs":                nonEmpty(listInto(&g.CIDRs, parseCIDR), "list the ranges, or remove the key to allow those of the caller's issuer"),
 		"targetIds":            listInto(&g.TargetIDs, policy.ParsePattern),
 		"ports":                nonEmpty(listInto(&g.Ports, policy.ParsePortRange), "list the ports, or remove the key to allow any"),
+		"ingress":              ingressBoundsInto(&g.Ingress),
 		"maxTTL":               into(&g.MaxTTL, durationFrom(model.MinTTL)),
 		"requireSourceAddress": into(&g.RequireSourceAddress, parseBool),
 	}, "name", "callers", "actions", "targetGroups")

@@ -25,6 +25,9 @@ func (c *Config) reviewGrant(g placedGrant) {
 				model.Quote(string(pattern)), model.Quote(whole))
 		}
 	}
+	if has := slices.Contains(g.Actions, policy.Ingress); has != g.given.has("ingress") {
+		g.given.warnf("grant %q allows no security-group rule: that needs both the action ingress and the key `ingress`", g.Name)
+	}
 	if slices.Contains(g.Actions, policy.Register) || slices.Contains(g.Actions, policy.Evict) {
 		c.reviewTargets(g, issuers)
 	}

@@ -49,9 +49,11 @@ func (c *broker) group(ctx context.Context, b *Binding, ref model.GroupRef) (mod
 func (c *broker) sync(ctx context.Context, b *Binding, group model.GroupRef, targets []model.Target, keep bool) (*pb.SyncResponse, error) {
 	return call(ctx, c, b, c.api.Sync, &pb.SyncRequest{
 		TargetGroup: group.String(), Targets: targetMessages(targets), AllowEmpty: len(targets) == 0, KeepRegistered: keep,
-		Instance: string(b.UID), Note: b.note(), Ttl: durationpb.New(c.ttl), ValidateOnly: c.dryRun,
+		Instance: string(b.UID), Note: b.note(), Ttl: c.lease(), ValidateOnly: c.dryRun,
 	})
 }
+
+func (c *broker) lease() *durationpb.Duration { return durationpb.New(c.ttl) }
 
 // release gives up all that the binding has in the group.
 func (c *broker) release(ctx context.Context, b *Binding, group model.GroupRef, keep bool) ([]*pb.Result, error) {
@@ -60,6 +62,9 @@ func (c *broker) release(ctx context.Context, b *Binding, group model.GroupRef, 
 		if err == nil {
 			err = failureOf(result)
 		}
+	}
+	if err == nil {
+		_, err = c.syncRules(ctx, b, group, nil)
 	}
 	return reply.GetReleased(), err
 }

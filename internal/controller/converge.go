@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -62,7 +63,7 @@ func (r *reconciler) converge(ctx context.Context, b *Binding, p *progress) erro
 		return err
 	}
 	p.sent, p.sentGeneration = gistOf(b, p.group, want), b.Generation
-	r.conclude(p, asFault(r.sync(ctx, b, p, want)))
+	r.conclude(p, asFault(r.sync(ctx, b, p, s, want)))
 	return nil
 }
 
@@ -103,7 +104,7 @@ func gistOf(b *Binding, group model.Group, want backends) string {
 }
 
 // sync returns the first failure, and does the rest all the same.
-func (r *reconciler) sync(ctx context.Context, b *Binding, p *progress, want backends) error {
+func (r *reconciler) sync(ctx context.Context, b *Binding, p *progress, s spec, want backends) error {
 	targets := want.targets()
 	reply, err := r.broker.sync(ctx, b, p.group.ARN, targets, false)
 	if err != nil {
@@ -137,6 +138,11 @@ func (r *reconciler) sync(ctx context.Context, b *Binding, p *progress, want bac
 		}
 	}
 	p.follower = r.gates.follow(p.follower, b, p.group.ARN, gated)
+
+	summary, rulesErr := r.syncRules(ctx, b, p, s.Networking, want)
+	if p.rules = (metav1.Condition{}); len(s.Networking.Ingress) > 0 || rulesErr != nil {
+		p.rules = outcome(b, networkingReady, summary, asFault(rulesErr))
+	}
 
 	if len(targets) > 0 && !unfinished {
 		err = r.leaveFormerGroups(ctx, b, p)

@@ -59,6 +59,9 @@ type progress struct {
 	// summary and fault are how the last attempt ended.
 	summary string
 	fault   *fault
+	// rules is the condition of spec.networking, or zero. withoutRules is a group in which the binding is known to claim none.
+	rules        metav1.Condition
+	withoutRules model.GroupRef
 	// reported is the status as last written.
 	reported []metav1.Condition
 	follower *follower
@@ -139,7 +142,7 @@ func (r *reconciler) conclude(p *progress, f *fault) {
 	if r.broker.dryRun {
 		pause = 10 * time.Minute
 	}
-	if p.fault = f; f == nil {
+	if p.fault = f; f == nil && p.rules.Status != metav1.ConditionFalse {
 		p.failures = 0
 	} else {
 		pause = min(pause, time.Second<<min(p.failures, 10))

@@ -22,6 +22,7 @@ type spec struct {
 		Port intstr.IntOrString `json:"port"`
 	} `json:"serviceRef"`
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector"`
+	Networking   networking            `json:"networking"`
 
 	// These four, if given, must be true of the group.
 	TargetType          model.TargetType `json:"targetType"`

@@ -17,9 +17,12 @@ import (
 
 // The types of condition.
 const (
-	ready         = "Ready"
-	fieldsIgnored = "FieldsIgnored"
+	ready           = "Ready"
+	networkingReady = "NetworkingReady"
+	fieldsIgnored   = "FieldsIgnored"
 )
+
+var ownConditions = []string{ready, networkingReady, fieldsIgnored}
 
 // passingDetail is what differs between two tellings of one fault.
 var passingDetail = regexp.MustCompile(`\(request \w+\)|\[AWS request [\w-]+\]|in [\d.]+m?s\b`)
@@ -32,21 +35,29 @@ func sameCondition(a, b metav1.Condition) bool {
 	return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.ObservedGeneration == b.ObservedGeneration && sameNews(a.Message, b.Message)
 }
 
+func outcome(b *Binding, kind, summary string, f *fault) metav1.Condition {
+	if f != nil {
+		return metav1.Condition{Type: kind, ObservedGeneration: b.Generation, Status: metav1.ConditionFalse, Reason: string(f.reason), Message: f.message}
+	}
+	return metav1.Condition{Type: kind, ObservedGeneration: b.Generation, Status: metav1.ConditionTrue, Reason: string(synced), Message: summary}
+}
+
+// conditions returns Ready, and then the others in the order of ownConditions.
 func (p *progress) conditions(b *Binding) []metav1.Condition {
-	state := metav1.Condition{Type: ready, ObservedGeneration: b.Generation, Status: metav1.ConditionTrue, Reason: string(synced), Message: p.summary}
-	switch {
-	case p.fault != nil:
-		state.Status, state.Reason, state.Message = metav1.ConditionFalse, string(p.fault.reason), p.fault.message
-	case p.sent == "" || p.sentGeneration != b.Generation:
-		state.Status, state.Reason, state.Message = metav1.ConditionUnknown, string(pending), "waiting for the broker, or for the Service's endpoints"
+	all := []metav1.Condition{outcome(b, ready, p.summary, p.fault)}
+	if p.fault == nil && (p.sent == "" || p.sentGeneration != b.Generation) {
+		all[0].Status, all[0].Reason, all[0].Message = metav1.ConditionUnknown, string(pending), "waiting for the broker, or for the Service's endpoints"
+	}
+	if p.rules.Type != "" && all[0].Reason != string(notManaged) {
+		all = append(all, p.rules)
 	}
 	s, _ := b.spec() // Its fault is in Ready.
 	if notes := s.unheeded(b, p.group); len(notes) > 0 {
-		return []metav1.Condition{state, {
-			Type: fieldsIgnored, ObservedGeneration: b.Generation, Status: metav1.ConditionTrue, Reason: fieldsIgnored, Message: shorten(strings.Join(notes, "; "), 8000),
-		}}
+		ignored := outcome(b, fieldsIgnored, shorten(strings.Join(notes, "; "), 8000), nil)
+		ignored.Reason = fieldsIgnored
+		all = append(all, ignored)
 	}
-	return []metav1.Condition{state}
+	return all
 }
 
 // markPending gives a new binding a status before anything that can be slow.
@@ -58,7 +69,13 @@ func (r *reconciler) markPending(ctx context.Context, b *Binding, p *progress) {
 
 // report writes the binding's status if it has changed, with an event for each condition that has.
 func (r *reconciler) report(ctx context.Context, b *Binding, p *progress) error {
-	conditions, stored := p.conditions(b), slices.DeleteFunc(slices.Clone(b.Status.Conditions), isForeign)
+	conditions := p.conditions(b)
+	var stored []metav1.Condition
+	for _, kind := range ownConditions {
+		if c := meta.FindStatusCondition(b.Status.Conditions, kind); c != nil {
+			stored = append(stored, *c)
+		}
+	}
 	r.metrics.setReady(kube.ObjectKeyFromObject(b), conditions[0].Status)
 	known := p.reported
 	if known == nil && !r.broker.dryRun {
@@ -81,15 +98,14 @@ func (r *reconciler) report(ctx context.Context, b *Binding, p *progress) error 
 	return nil
 }
 
-func isForeign(c metav1.Condition) bool { return c.Type != ready && c.Type != fieldsIgnored }
-
 func (r *reconciler) writeStatus(ctx context.Context, b *Binding, conditions []metav1.Condition) error {
 	status := Status{ObservedGeneration: b.Generation, Conditions: slices.Clone(b.Status.Conditions)}
-	meta.SetStatusCondition(&status.Conditions, conditions[0])
-	if len(conditions) > 1 {
-		meta.SetStatusCondition(&status.Conditions, conditions[1])
-	} else {
-		meta.RemoveStatusCondition(&status.Conditions, fieldsIgnored)
+	for _, kind := range ownConditions {
+		if c := meta.FindStatusCondition(conditions, kind); c != nil {
+			meta.SetStatusCondition(&status.Conditions, *c)
+		} else {
+			meta.RemoveStatusCondition(&status.Conditions, kind)
+		}
 	}
 	patch, err := json.Marshal(map[string]Status{"status": status})
 	if err != nil {

@@ -132,6 +132,9 @@ func trim(object any) (any, error) {
 	switch o := object.(type) {
 	case *corev1.Pod:
 		pod := &corev1.Pod{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.PodSpec{ReadinessGates: o.Spec.ReadinessGates}}
+		if ports := namedPorts(o); len(ports) > 0 {
+			pod.Spec.Containers = []corev1.Container{{Ports: ports}}
+		}
 		if len(pod.Spec.ReadinessGates) > 0 {
 			pod.Status.Conditions = o.Status.Conditions
 		}

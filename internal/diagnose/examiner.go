@@ -30,7 +30,7 @@ type AWS interface {
 	PreservesClientIP(ctx context.Context, group model.GroupRef) (bool, error)
 	Balancer(ctx context.Context, lane model.Lane, arn string) (model.Balancer, error)
 	Subnets(ctx context.Context, lane model.Lane, vpc model.VPCID) ([]model.Subnet, error)
-	Interfaces(ctx context.Context, lane model.Lane, vpc model.VPCID, id model.TargetID) ([]model.Interface, error)
+	Interfaces(ctx context.Context, lane model.Lane, vpc model.VPCID, ids ...model.TargetID) ([]model.Interface, error)
 	Rules(ctx context.Context, lane model.Lane, group model.SecurityGroupID) ([]model.Rule, error)
 	PrefixList(ctx context.Context, lane model.Lane, id model.PrefixListID) ([]netip.Prefix, error)
 }
@@ -45,26 +45,18 @@ type Examiner struct {
 	credentials Credentials
 	aws         AWS
 	budget      Budget
-	clusters    atomic.Pointer[clusters]
-}
-
-// clusters says, by issuer, where network interfaces are and which addresses they have.
-type clusters struct {
-	lanes map[string]model.Lane
-	cidrs map[string][]netip.Prefix
+	clusters    atomic.Pointer[model.Clusters]
 }
 
 // New returns an examiner that knows of no cluster's account.
 func New(credentials Credentials, aws AWS, budget Budget) *Examiner {
 	e := &Examiner{credentials: credentials, aws: aws, budget: budget}
-	e.SetClusters(nil, nil)
+	e.SetClusters(model.Clusters{})
 	return e
 }
 
 // SetClusters says where each issuer's network interfaces are, and its addresses.
-func (e *Examiner) SetClusters(lanes map[string]model.Lane, cidrs map[string][]netip.Prefix) {
-	e.clusters.Store(&clusters{lanes, cidrs})
-}
+func (e *Examiner) SetClusters(clusters model.Clusters) { e.clusters.Store(&clusters) }
 
 // ForOneHop leaves time for the later checks if this hop is silent.
 func ForOneHop(ctx context.Context) (context.Context, context.CancelFunc) {

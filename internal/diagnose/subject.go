@@ -161,24 +161,9 @@ func (x *exam) ofFamily(p netip.Prefix) bool { return p.Addr().Is6() == (x.Famil
 func (x *exam) clusterOf() (model.Lane, bool) {
 	known := x.clusters.Load()
 	for _, claim := range x.Records[x.Target.Target].Claims {
-		if claim.Caller.Namespace != "" { // A pod's own cluster, whether or not that names an account.
-			lane, named := known.lanes[claim.Caller.Principal.Issuer()]
-			return lane, named
+		if claim.Caller.Namespace != "" {
+			return known.OfHolder(claim.Caller, x.Target.ID)
 		}
 	}
-	var issuers []string
-	addr, _ := x.Target.ID.Addr()
-	holds := func(issuer string) bool {
-		return slices.ContainsFunc(known.cidrs[issuer], func(p netip.Prefix) bool { return p.Contains(addr) })
-	}
-	if own := x.Caller.Principal.Issuer(); len(known.cidrs[own]) == 0 || holds(own) {
-		issuers = append(issuers, own)
-	}
-	issuers = append(issuers, slices.DeleteFunc(slices.Sorted(maps.Keys(known.cidrs)), func(issuer string) bool { return !holds(issuer) })...)
-	for _, issuer := range issuers {
-		if lane, named := known.lanes[issuer]; named {
-			return lane, true
-		}
-	}
-	return model.Lane{}, false
+	return known.Guess(x.Caller, x.Target.ID)
 }

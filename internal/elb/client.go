@@ -1,5 +1,5 @@
-// Package elb makes the broker's calls to Elastic Load Balancing, and its EC2
-// reads. Each method is one request to ELB at most, with no retry,
+// Package elb makes the broker's calls to Elastic Load Balancing and
+// EC2. Each method is one request to ELB at most, with no retry,
 // and fails with a *model.Failure that says what may be done about it.
 package elb
 
@@ -34,6 +34,17 @@ type Client struct {
 	sessions Sessions
 	observer awscall.Observer
 	log      *slog.Logger
+	// pace, if set, is asked before each request.
+	pace Pace
+}
+
+// Pace waits until a request may be sent. Its error ends the call unsent.
+type Pace func(ctx context.Context, lane model.Lane) error
+
+// Paced returns a client that asks pace before each request, every page included.
+func (cl Client) Paced(pace Pace) *Client {
+	cl.pace = pace
+	return &cl
 }
 
 // New returns a client. cfg comes from awscall.Prepare.
@@ -70,6 +81,8 @@ type call struct {
 	group model.GroupRef
 	// targets is empty unless the call is a write.
 	targets []model.TargetSpec
+	// opening is zero unless the call changes a rule.
+	opening model.Opening
 	session assume.Session
 	// decoded is what a denial's encoded message says, if it has one.
 	decoded decoding
@@ -90,6 +103,11 @@ func (cl *Client) do(ctx context.Context, c call, send func(context.Context, cal
 	var err error
 	if c.session, err = cl.sessions.Session(ctx, c.lane); err != nil {
 		return "", model.AsFailure(err)
+	}
+	if cl.pace != nil {
+		if err := cl.pace(ctx, c.lane); err != nil {
+			return "", model.AsFailure(err)
+		}
 	}
 	callCtx, attempt, cancel := awscall.Begin(ctx, c.action)
 	defer cancel()

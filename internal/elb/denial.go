@@ -31,6 +31,8 @@ func (c call) denial(reply awscall.Reply) *model.Failure {
 	resource := `Resource "*"`
 	if len(c.targets) > 0 {
 		resource = c.group.String()
+	} else if c.opening.ID != "" {
+		resource = "security group " + string(c.opening.ID)
 	}
 	outside := denial.OutsideFix()
 	if c.decoded.fix != "" && outside != "" && !strings.HasPrefix(denial.Policy, "identity") {
@@ -39,7 +41,7 @@ func (c call) denial(reply awscall.Reply) *model.Failure {
 	fix := cmp.Or(c.decoded.fix, outside,
 		fmt.Sprintf("Allow %s on %s in the permission policy of %s; `broker iam` prints one that does", action, resource, c.session.Identity()))
 	return &model.Failure{
-		Unexplained: len(c.targets) > 0 && c.decoded.fix == "" && !strings.Contains(denial.Policy, "endpoint"),
+		Unexplained: (len(c.targets) > 0 || c.opening.ID != "") && c.decoded.fix == "" && !strings.Contains(denial.Policy, "endpoint"),
 		Err: model.Errorf(model.RolePermissionDenied, "%s denied %s on %s to %s in %s%s (%s)%s",
 			c.service.title(), action, resource, c.session.Identity(), c.lane, denial.Because(), reply.Detail(), c.decoded.words).Fixed("%s", fix),
 	}
@@ -74,7 +76,10 @@ type authorization struct {
 		StatementID string
 		Conditions  list[condition]
 	}]
-	Context struct{ Conditions list[condition] }
+	Context struct {
+		Action, Resource string
+		Conditions       list[condition]
+	}
 }
 
 // decode asks with the session that was denied, as only its account can read the message.
@@ -106,20 +111,32 @@ func (cl *Client) decode(ctx context.Context, c call, encoded string) decoding {
 	}
 }
 
-func (a authorization) explain() decoding {
+// tags returns the tags that the denied call had, of the resource or of the request.
+func (a authorization) tags(kind string) model.Tags {
 	tags := model.Tags{}
 	for _, c := range a.Context.Conditions.Items {
-		if _, key, isTag := strings.Cut(c.Key, ":ResourceTag/"); isTag {
+		if _, key, isTag := strings.Cut(c.Key, kind); isTag {
 			tags[key] = c.value()
 		}
 	}
-	// The message has no operators. A tag that the resource lacks must be one that was required.
-	var conditions, lacking []string
+	return tags
+}
+
+// The parts of condition keys that are about tags.
+const resourceTag, requestTag = ":ResourceTag/", ":RequestTag/"
+
+func (a authorization) explain() decoding {
+	// The message has no operators. A tag that the call lacks must be one that was required.
+	var conditions []string
+	lacking := map[string][]string{}
 	for _, statement := range append(a.MatchedStatements.Items, a.Failures.Items...) {
 		for _, c := range statement.Conditions.Items {
 			conditions = append(conditions, fmt.Sprintf("%s (statement %s)", model.Quote(c.Key+"="+c.value()), model.Quote(statement.StatementID)))
-			if _, key, isTag := strings.Cut(c.Key, ":ResourceTag/"); isTag && !slices.Contains(strings.Split(c.value(), "|"), tags[key]) {
-				lacking = append(lacking, model.Quote(key+"="+c.value()))
+			for _, kind := range []string{resourceTag, requestTag} {
+				if _, key, isTag := strings.Cut(c.Key, kind); isTag && !slices.Contains(strings.Split(c.value(), "|"), a.tags(kind)[key]) {
+					// "true" is more likely the operand of Null, which asks only for the key.
+					lacking[kind] = append(lacking[kind], model.Quote(strings.TrimSuffix(key+"="+c.value(), "=true")))
+				}
 			}
 		}
 	}
@@ -127,14 +144,19 @@ func (a authorization) explain() decoding {
 	if a.ExplicitDeny {
 		verdict = "a statement explicitly denies it"
 	}
-	d := decoding{words: ". Decoded: " + verdict + "; the resource's tags are: " + tags.String()}
+	d := decoding{words: ". Decoded: " + verdict + "; the resource's tags are: " + a.tags(resourceTag).String()}
+	if strings.Contains(a.Context.Resource, ":security-group-rule/") {
+		d.words = fmt.Sprintf(". Decoded: %s, for %s on the new rule, whose tags were to be: %s", verdict, model.Quote(a.Context.Action), a.tags(requestTag))
+		d.fix = "Allow that on security-group-rule/*, as `broker iam` does. If the policy requires a tag on new rules, add it to the account's ingress.ruleTags"
+	}
 	if len(conditions) > 0 {
-		unmet := model.Clip(strings.Join(conditions, ", "), 1000)
-		d.words += "; the condition is " + unmet
+		d.words += "; the condition is " + model.Clip(strings.Join(conditions, ", "), 1000)
 		d.fix = "Change what that condition tests, or that statement"
-		if len(lacking) > 0 {
-			d.fix = "Tag the resource " + model.Clip(strings.Join(lacking, ", "), 1000) + ", or change that statement"
-		}
+	}
+	if tags := lacking[resourceTag]; len(tags) > 0 {
+		d.fix = "Tag the resource " + model.Clip(strings.Join(tags, ", "), 1000) + ", or change that statement"
+	} else if tags := lacking[requestTag]; len(tags) > 0 {
+		d.fix = "Add " + model.Clip(strings.Join(tags, ", "), 1000) + " to the account's ingress.ruleTags, or change that statement"
 	}
 	return d
 }

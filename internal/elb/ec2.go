@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	ec2PageSize = 1000
-	maxEC2Pages = 20
+	ec2PageSize     = 1000
+	maxEC2Pages     = 20
+	maxFilterValues = 190 // EC2 takes 200 in all of a call's filters.
 )
 
 // pages reads every page of an EC2 listing. read returns the next page's token.
@@ -33,11 +34,16 @@ func (cl *Client) pages(ctx context.Context, lane model.Lane, action awscall.Act
 	return model.Errorf(model.RateLimited, "%s in %s has more than %d pages, which is more than the broker reads", action, lane, maxEC2Pages)
 }
 
-func filter(name, value string) []types.Filter {
-	if value == "" {
+// filter is empty if its first value is.
+func filter[T ~string](name string, values ...T) []types.Filter {
+	if values[0] == "" {
 		return nil
 	}
-	return []types.Filter{{Name: &name, Values: []string{value}}}
+	f := types.Filter{Name: &name}
+	for _, value := range values {
+		f.Values = append(f.Values, string(value))
+	}
+	return []types.Filter{f}
 }
 
 // appendRange takes a block or a single address, and skips anything else.
@@ -75,26 +81,40 @@ func (cl *Client) Subnets(ctx context.Context, lane model.Lane, vpc model.VPCID)
 	return subnets, nil
 }
 
-// Interfaces returns the interfaces that have the address, or the first of the
-// instance. An empty vpc means all of the lane's.
-func (cl *Client) Interfaces(ctx context.Context, lane model.Lane, vpc model.VPCID, id model.TargetID) ([]model.Interface, error) {
-	addr, isIP := id.Addr()
+// Interfaces returns the interfaces that have one of the addresses, or are the first
+// of one of the instances. All ids are of one kind. An empty vpc means all of the lane's.
+func (cl *Client) Interfaces(ctx context.Context, lane model.Lane, vpc model.VPCID, ids ...model.TargetID) (found []model.Interface, err error) {
+	addr, isIP := ids[0].Addr()
 	name := "attachment.instance-id"
 	if addr.Is4() {
 		name = "addresses.private-ip-address"
 	} else if addr.Is6() {
 		name = "ipv6-addresses.ipv6-address"
 	}
-	has := func(i model.Interface) bool {
-		return i.PrimaryOf == id || slices.ContainsFunc(i.Addresses, func(p netip.Prefix) bool { return p.Contains(addr) })
+	has := func(i model.Interface) bool { return slices.ContainsFunc(ids, i.Serves) }
+	inVPC := filter("vpc-id", vpc)
+	for some := range slices.Chunk(ids, maxFilterValues) {
+		more, err := cl.interfaces(ctx, lane, append(filter(name, some...), inVPC...), func(i model.Interface) bool {
+			return has(i) && !slices.ContainsFunc(found, func(known model.Interface) bool { return known.ID == i.ID })
+		})
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, more...)
 	}
-	inVPC := filter("vpc-id", string(vpc))
-	found, err := cl.interfaces(ctx, lane, append(filter(name, string(id)), inVPC...), has)
-	if err != nil || len(found) > 0 || !isIP {
-		return found, err
+	missing := func(id model.TargetID) bool {
+		return !slices.ContainsFunc(found, func(i model.Interface) bool { return i.Serves(id) })
+	}
+	if !isIP || !slices.ContainsFunc(ids, missing) {
+		return found, nil
 	}
 	// No filter finds an address within a delegated prefix.
 	return cl.interfaces(ctx, lane, inVPC, has)
+}
+
+// InterfacesIn returns the interfaces that have the security group.
+func (cl *Client) InterfacesIn(ctx context.Context, group model.SecurityGroup) ([]model.Interface, error) {
+	return cl.interfaces(ctx, group.Lane, filter("group-id", group.ID), func(model.Interface) bool { return true })
 }
 
 func (cl *Client) interfaces(ctx context.Context, lane model.Lane, filters []types.Filter, wanted func(model.Interface) bool) (found []model.Interface, err error) {
@@ -161,6 +181,7 @@ func ruleOf(d types.SecurityGroupRule) model.Rule {
 		transport = named
 	}
 	rule := model.Rule{
+		ID: model.RuleID(aws.ToString(d.SecurityGroupRuleId)), Mark: model.RuleMark(ec2Tags(d.Tags)[model.RuleTag]),
 		Egress: aws.ToBool(d.IsEgress), Transport: transport, From: int(aws.ToInt32(d.FromPort)), To: int(aws.ToInt32(d.ToPort)),
 		PrefixList: model.PrefixListID(aws.ToString(d.PrefixListId)),
 	}

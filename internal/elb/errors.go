@@ -45,6 +45,8 @@ func (c call) classify(reply awscall.Reply) *model.Failure {
 
 func (c call) refusal(reply awscall.Reply) *model.Failure {
 	switch {
+	case c.opening.ID != "":
+		return c.ruleRefusal(reply)
 	case reply.Code == "TargetGroupNotFound":
 		return model.GroupNotFound(c.group)
 	case strings.Contains(reply.Message, "valid target group ARN"):

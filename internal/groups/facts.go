@@ -32,6 +32,15 @@ func (d *Directory) FindAfresh(ctx context.Context, ref model.GroupRef) (model.G
 	return d.Find(ctx, ref)
 }
 
+// Describe asks AWS, for the facts that can change too.
+func (d *Directory) Describe(ctx context.Context, group model.GroupRef) (facts model.GroupFacts, err error) {
+	err = d.lanes.Read(ctx, model.GroupRef{Lane: group.Lane}, func(ctx context.Context) (err error) {
+		facts, err = d.aws.Group(ctx, group)
+		return err
+	})
+	return facts, err
+}
+
 func (d *Directory) remembered(ref model.GroupRef) (model.Group, bool) {
 	known, ok := d.facts.Get(ref)
 	return known.value, ok && (!ref.ByName() || time.Since(known.at) < nameMemory)

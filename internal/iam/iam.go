@@ -39,8 +39,15 @@ type Condition map[string]map[string][]string
 type Setup struct {
 	Accounts []model.AccountMapping
 	Grants   []policy.Grant
-	// ClusterAccounts have network interfaces that Diagnose reads.
-	ClusterAccounts []model.AccountID
+	// Clusters says where network interfaces are, by issuer.
+	Clusters map[string]model.Lane
+}
+
+func (s Setup) clusterAccounts() (accounts []model.AccountID) {
+	for _, cluster := range s.Clusters {
+		accounts = append(accounts, cluster.Account)
+	}
+	return accounts
 }
 
 // Options are what a configuration does not say.
@@ -69,6 +76,8 @@ type Role struct {
 	Trust   *Document       `json:"trustPolicy"`
 	// Permissions is nil if no grant reaches the account.
 	Permissions *Document `json:"permissionPolicy"`
+	// ForIngress marks an account's second role, for its security groups alone.
+	ForIngress bool `json:"forIngress,omitempty"`
 }
 
 func document(statements []Statement) *Document {
@@ -89,6 +98,9 @@ func Generate(setup Setup, options Options) (policies Policies) {
 	}
 	var own []Statement
 	for _, mapping := range setup.roles() {
+		if second := mapping.ForIngress(); mapping.Ingress.RoleARN != "" && len(setup.ingressPermissions(second)) > 0 {
+			assume.Resource = append(assume.Resource, roleIn(second, mapping.ID).RoleARN)
+		}
 		if !mapping.UseBrokerIdentity {
 			if mapping.ID != model.AnyAccount || len(setup.permissions(mapping)) > 0 {
 				assume.Resource = append(assume.Resource, roleIn(mapping, mapping.ID).RoleARN)
@@ -109,8 +121,14 @@ func Generate(setup Setup, options Options) (policies Policies) {
 		if options.Account != "" && mapping.ID == model.AnyAccount && !slices.ContainsFunc(setup.roles(), is(options.Account, mapping.Partition)) {
 			mapping = roleIn(mapping, options.Account)
 		}
-		if !mapping.UseBrokerIdentity && cmp.Or(options.Account, mapping.ID) == mapping.ID {
-			policies.Roles = append(policies.Roles, Role{mapping.ID, mapping.RoleARN, trust(mapping, options), document(setup.permissions(mapping))})
+		if cmp.Or(options.Account, mapping.ID) != mapping.ID {
+			continue
+		}
+		if !mapping.UseBrokerIdentity {
+			policies.Roles = append(policies.Roles, Role{mapping.ID, mapping.RoleARN, trust(mapping, options), document(setup.permissions(mapping)), false})
+		}
+		if second := mapping.ForIngress(); mapping.Ingress.RoleARN != "" {
+			policies.Roles = append(policies.Roles, Role{mapping.ID, second.RoleARN, trust(second, options), document(setup.ingressPermissions(second)), true})
 		}
 	}
 	return policies
@@ -124,12 +142,13 @@ func is(account model.AccountID, partition model.Partition) func(model.AccountMa
 
 func roleIn(mapping model.AccountMapping, account model.AccountID) model.AccountMapping {
 	mapping.ID, mapping.RoleARN = account, strings.ReplaceAll(mapping.RoleARN, model.AccountPlaceholder, string(account))
+	mapping.Ingress.RoleARN = strings.ReplaceAll(mapping.Ingress.RoleARN, model.AccountPlaceholder, string(account))
 	return mapping
 }
 
 // NamedAccounts returns the accounts that the grants or the clusters name in full.
 func (s Setup) NamedAccounts() []model.AccountID {
-	named := slices.Clone(s.ClusterAccounts)
+	named := s.clusterAccounts()
 	for _, grant := range s.Grants {
 		for _, pattern := range grant.TargetGroups {
 			if account, err := model.ParseAccountID(string(pattern.GroupParts().Account)); err == nil {

@@ -29,7 +29,7 @@ func (s Setup) permissions(mapping model.AccountMapping) (statements []Statement
 	var reads []string
 	for _, grant := range s.Grants {
 		resources, diagnoses := resourcesIn(mapping, grant), slices.Contains(grant.Actions, policy.Diagnose)
-		if diagnoses && (len(resources) > 0 || slices.Contains(s.ClusterAccounts, mapping.ID)) {
+		if diagnoses && (len(resources) > 0 || slices.Contains(s.clusterAccounts(), mapping.ID)) {
 			reads = append(reads, clusterReads...)
 		}
 		if len(resources) == 0 {
@@ -51,6 +51,9 @@ func (s Setup) permissions(mapping model.AccountMapping) (statements []Statement
 	}
 	if len(reads) > 0 {
 		statements = append(statements, Statement{Sid: "Read", Action: distinct(reads), Resource: []string{"*"}})
+	}
+	if mapping.Ingress.RoleARN == "" {
+		statements = append(statements, s.ingressPermissions(mapping)...)
 	}
 	return statements
 }

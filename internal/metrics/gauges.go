@@ -24,6 +24,8 @@ type Sources struct {
 type Work struct {
 	QueueDepths map[model.Lane]int
 	Census      targets.Census
+	// ClosingRules have claims, but no live one.
+	ClaimedRules, ClosingRules int
 }
 
 var (
@@ -33,6 +35,7 @@ var (
 	claimsDesc        = prometheus.NewDesc(prefix+"claims", "Claims in each state.", []string{"state"}, nil)
 	unauthorizedDesc  = prometheus.NewDesc(prefix+"unauthorized_claims", "Claims that no grant covers any more.", nil, nil)
 	lapsedHealthyDesc = prometheus.NewDesc(prefix+"lapsed_healthy_targets", "Healthy targets whose leases have all lapsed.", nil, nil)
+	rulesDesc         = prometheus.NewDesc(prefix+"ingress_rules", "Security-group rules in each state.", []string{"state"}, nil)
 	streamsDesc       = prometheus.NewDesc(prefix+"streams", "Open Watch streams.", nil, nil)
 	certDesc          = prometheus.NewDesc(prefix+"tls_certificate_expiry_timestamp_seconds", "When the server's certificate expires.", nil, nil)
 )
@@ -46,7 +49,7 @@ type gauges struct {
 }
 
 func (gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{activeDesc, expiryDesc, depthDesc, claimsDesc, unauthorizedDesc, lapsedHealthyDesc, streamsDesc, certDesc} {
+	for _, desc := range []*prometheus.Desc{activeDesc, expiryDesc, depthDesc, claimsDesc, unauthorizedDesc, lapsedHealthyDesc, rulesDesc, streamsDesc, certDesc} {
 		out <- desc
 	}
 }
@@ -82,6 +85,8 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge(unauthorizedDesc, float64(census.Unauthorized))
 	gauge(lapsedHealthyDesc, float64(census.LapsedHealthy))
+	gauge(rulesDesc, float64(work.ClaimedRules), "claimed")
+	gauge(rulesDesc, float64(work.ClosingRules), "closing")
 	gauge(streamsDesc, float64(g.Streams()))
 	if certificate := g.Certificate(); certificate != nil {
 		gauge(certDesc, float64(certificate.Leaf.NotAfter.Unix()))

@@ -91,7 +91,8 @@ type AccountMapping struct {
 	// Paused stops the writes that the broker would start by itself.
 	Paused bool
 	// Budget, if set, replaces the general one.
-	Budget *Budget
+	Budget  *Budget
+	Ingress IngressSettings
 }
 
 // MappingFor returns the lane's own mapping, else the one for every other account, else zero.
@@ -116,3 +117,9 @@ type Budget struct {
 
 // DefaultBudget matches the limits that AWS gives an account unless it asks for more.
 var DefaultBudget = Budget{WritesPerSecond: 4, WriteBurst: 20, CallsPerSecond: 10, CallBurst: 40}
+
+// EC2Budget is the size of a lane's one bucket for the calls that ingress rules need.
+type EC2Budget struct {
+	CallsPerSecond float64
+	CallBurst      int
+}

@@ -30,6 +30,9 @@ const (
 	StoreUnavailable         Reason = "STORE_UNAVAILABLE"
 	NotActive                Reason = "NOT_ACTIVE"
 	OutcomeUnknown           Reason = "OUTCOME_UNKNOWN"
+	RuleRefused              Reason = "RULE_REFUSED"
+	RuleQuotaExceeded        Reason = "RULE_QUOTA_EXCEEDED"
+	SecurityGroupUnclear     Reason = "SECURITY_GROUP_UNCLEAR"
 	// Internal is a bug in the broker.
 	Internal Reason = "INTERNAL"
 )

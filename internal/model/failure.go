@@ -23,6 +23,8 @@ const (
 	GroupFull
 	// WrongZone is a BadTarget whose zone the broker guessed, and will now guess better.
 	WrongZone
+	// AlreadySo means that the rule to add is there, or that the one to remove is not.
+	AlreadySo
 )
 
 // Locality is where an address lies in relation to the subnets of a group's VPC.

@@ -1,10 +1,16 @@
 package model
 
-import "net/netip"
+import (
+	"math"
+	"net/netip"
+	"slices"
+)
 
 type (
 	// SecurityGroupID is such as sg-0123456789abcdef0.
 	SecurityGroupID string
+	// RuleID is such as sgr-0123456789abcdef0.
+	RuleID string
 	// SubnetID is such as subnet-0123456789abcdef0.
 	SubnetID string
 	// InterfaceID is such as eni-0123456789abcdef0.
@@ -40,6 +46,12 @@ type Interface struct {
 	PrimaryOf TargetID
 }
 
+// Serves reports whether the target's traffic arrives here.
+func (i Interface) Serves(id TargetID) bool {
+	addr, _ := id.Addr()
+	return i.PrimaryOf == id || slices.ContainsFunc(i.Addresses, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
 // Transport is an IP protocol, as EC2 spells it.
 type Transport string
 
@@ -52,12 +64,29 @@ const (
 
 // Rule is a security group's rule. It has one of CIDR, PrefixList and Peer.
 type Rule struct {
+	ID RuleID
+	// Mark is the value of its RuleTag, if it has one.
+	Mark       RuleMark
 	Egress     bool
 	Transport  Transport
 	From, To   int
 	CIDR       netip.Prefix
 	PrefixList PrefixListID
 	Peer       SecurityGroupID
+}
+
+// Ingress returns what the rule admits. It has no source if the rule is for egress or a prefix list.
+func (r Rule) Ingress() Ingress {
+	i := Ingress{Source: Source(r.Peer), Transport: r.Transport, From: Port(r.From), To: Port(r.To)}
+	if r.Transport == AnyTransport {
+		i.From, i.To = 0, math.MaxUint16
+	}
+	if r.Egress {
+		i.Source = ""
+	} else if r.CIDR.IsValid() {
+		i.Source = Source(r.CIDR.String())
+	}
+	return i
 }
 
 // Transports returns what the protocol's traffic uses.

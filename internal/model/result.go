@@ -26,6 +26,7 @@ const (
 	NotRegistered Outcome = "NOT_REGISTERED"
 	StillClaimed  Outcome = "STILL_CLAIMED"
 	Unmanaged     Outcome = "UNMANAGED"
+	StillNeeded   Outcome = "STILL_NEEDED"
 	Kept          Outcome = "KEPT"
 	Valid         Outcome = "VALID"
 	Failed        Outcome = "FAILED"

@@ -14,13 +14,13 @@ import (
 )
 
 func TestSecretIsNeverPrinted(t *testing.T) {
-	account := model.AccountMapping{ExternalID: "s3cret"}
+	account := model.AccountMapping{ExternalID: "s3cret", Ingress: model.IngressSettings{ExternalID: "s3cret"}}
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s %[1]q %[1]v %+[2]v %#[2]v\n", account.ExternalID, account)
 	for _, handler := range []slog.Handler{slog.NewTextHandler(&out, nil), slog.NewJSONHandler(&out, nil)} {
 		slog.New(handler).Info("mapped", "id", account.ExternalID, "account", account)
 	}
-	if strings.Contains(out.String(), "s3cret") || strings.Count(out.String(), "[redacted]") != 9 {
+	if strings.Contains(out.String(), "s3cret") || strings.Count(out.String(), "[redacted]") != 13 {
 		t.Error(out.String())
 	}
 }

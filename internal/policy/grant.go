@@ -80,6 +80,8 @@ type Grant struct {
 	RequireSourceAddress bool
 	// MaxTTL, if set, allows only leases, and none longer.
 	MaxTTL time.Duration
+	// Ingress bounds the action of that name.
+	Ingress IngressBounds
 }
 
 func (g *Grant) names(principal model.Principal) bool {

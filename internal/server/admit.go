@@ -45,6 +45,8 @@ var actions = map[string]audit.Action{
 	pb.BrokerService_Deregister_FullMethodName:       audit.Deregister,
 	pb.BrokerService_Sync_FullMethodName:             audit.Sync,
 	pb.BrokerService_GetTargetGroup_FullMethodName:   audit.GetTargetGroup,
+	pb.BrokerService_SyncIngress_FullMethodName:      audit.Ingress,
+	pb.BrokerService_ListIngress_FullMethodName:      audit.ListIngress,
 	pb.BrokerService_Restore_FullMethodName:          audit.Restore,
 	pb.BrokerService_List_FullMethodName:             audit.List,
 	pb.BrokerService_ListTargetGroups_FullMethodName: audit.ListTargetGroups,

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"strconv"
@@ -38,25 +39,33 @@ func describeRequest(line *audit.Line, req proto.Message) {
 	}
 }
 
-// describeTargets returns the targets of a refused request as the caller wrote them.
-func describeTargets(req proto.Message, verified bool) (texts []string) {
-	r, ok := req.(interface{ GetTargets() []*pb.Target })
-	if !ok {
-		return nil
-	}
+// describeTargets returns the targets or the rules of a refused request as the caller wrote them.
+func describeTargets(req proto.Message, verified bool) []string {
 	limit := maxAuditedTargetsOfStranger
 	if verified {
 		limit = maxTargets
 	}
-	for i, target := range r.GetTargets() {
-		if i == limit {
-			return append(texts, fmt.Sprintf("and %d more", len(r.GetTargets())-limit))
-		}
-		text := model.Clip(target.GetId(), maxAuditedText)
-		if target.GetPort() != 0 {
-			text = net.JoinHostPort(text, strconv.Itoa(int(target.GetPort())))
-		}
-		texts = append(texts, text)
+	switch r := req.(type) {
+	case interface{ GetTargets() []*pb.Target }:
+		return describeSome(r.GetTargets(), limit, func(target *pb.Target) string {
+			text := model.Clip(target.GetId(), maxAuditedText)
+			if target.GetPort() != 0 {
+				text = net.JoinHostPort(text, strconv.Itoa(int(target.GetPort())))
+			}
+			return text
+		})
+	case *pb.SyncIngressRequest:
+		return describeSome(r.GetRules(), min(limit, maxRules), func(rule *pb.IngressRule) string {
+			return model.Clip(fmt.Sprintf("%s:%d-%d:%s", rule.GetProtocol(), rule.GetFromPort(), cmp.Or(rule.GetToPort(), rule.GetFromPort()), rule.GetSource()), maxAuditedText)
+		})
+	default:
+		return nil
 	}
-	return texts
+}
+
+func describeSome[T any](all []T, limit int, describe func(T) string) []string {
+	if len(all) <= limit {
+		return each(all, describe)
+	}
+	return append(each(all[:limit], describe), fmt.Sprintf("and %d more", len(all)-limit))
 }

@@ -18,17 +18,17 @@ const errorDomain = "tgbroker"
 
 func codeOf(reason model.Reason) codes.Code {
 	switch reason {
-	case model.InvalidRequest, model.TargetRefused:
+	case model.InvalidRequest, model.TargetRefused, model.RuleRefused:
 		return codes.InvalidArgument
 	case model.CallerUnverified:
 		return codes.Unauthenticated
 	case model.PolicyDenied:
 		return codes.PermissionDenied
-	case model.AccountNotConfigured, model.AssumeRoleDenied, model.RolePermissionDenied, model.ClaimEvicted:
+	case model.AccountNotConfigured, model.AssumeRoleDenied, model.RolePermissionDenied, model.ClaimEvicted, model.SecurityGroupUnclear:
 		return codes.FailedPrecondition
 	case model.TargetGroupNotFound:
 		return codes.NotFound
-	case model.TargetQuotaExceeded, model.RateLimited:
+	case model.TargetQuotaExceeded, model.RuleQuotaExceeded, model.RateLimited:
 		return codes.ResourceExhausted
 	case model.STSUnreachable, model.ELBUnreachable, model.IssuerUnreachable,
 		model.BrokerCredentialsMissing, model.StoreUnavailable, model.NotActive, model.OutcomeUnknown:
@@ -63,17 +63,25 @@ func (e everyTargetFailed) Error() string { return e.cause.Message }
 
 func (e everyTargetFailed) Unwrap() error { return e.cause }
 
-// failIfAllFailed picks the first failure that is worth a retry, else the first.
 func failIfAllFailed(results []model.Result) error {
-	if len(results) == 0 || slices.ContainsFunc(results, func(r model.Result) bool { return r.Err == nil }) {
+	return failIfAll("target", results, func(r model.Result) (fmt.Stringer, *model.Error) { return r.Target.Target, r.Err })
+}
+
+// failIfAll picks the first failure that is worth a retry, else the first, if every result is one.
+func failIfAll[Result any](noun string, results []Result, read func(Result) (subject fmt.Stringer, failure *model.Error)) error {
+	failures := each(results, func(r Result) *model.Error {
+		_, failure := read(r)
+		return failure
+	})
+	if len(failures) == 0 || slices.Contains(failures, nil) {
 		return nil
 	}
-	chosen := results[max(0, slices.IndexFunc(results, func(r model.Result) bool { return r.Err.Reason.Retryable() }))]
-	cause := *chosen.Err
+	subject, failure := read(results[max(0, slices.IndexFunc(failures, func(e *model.Error) bool { return e.Reason.Retryable() }))])
+	cause := *failure
 	if len(results) == 1 {
-		cause.Message = fmt.Sprintf("the 1 target failed; %s: %s", chosen.Target.Target, cause.Message)
+		cause.Message = fmt.Sprintf("the 1 %s failed; %s: %s", noun, subject, cause.Message)
 	} else {
-		cause.Message = fmt.Sprintf("all %d targets failed; %s: %s", len(results), chosen.Target.Target, cause.Message)
+		cause.Message = fmt.Sprintf("all %d %ss failed; %s: %s", len(results), noun, subject, cause.Message)
 	}
 	return everyTargetFailed{&cause}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tgbroker/tgbroker/internal/diagnose"
 	"github.com/tgbroker/tgbroker/internal/groups"
 	"github.com/tgbroker/tgbroker/internal/model"
+	"github.com/tgbroker/tgbroker/internal/sgrules"
 	"github.com/tgbroker/tgbroker/internal/targets"
 	"github.com/tgbroker/tgbroker/internal/turns"
 )
@@ -25,12 +26,14 @@ type Service struct {
 	feeds        *feeds
 	examiner     *diagnose.Examiner
 	lastFailures *lru.Cache[model.Principal, failedCall]
-	syncs        turns.Turns[syncKey]
+	rules        *sgrules.Manager
+
+	syncs, ingressSyncs turns.Turns[syncKey]
 }
 
 // New returns a service over these parts.
-func New(access *Access, directory *groups.Directory, claims *targets.Manager, examiner *diagnose.Examiner, record *audit.Log) *Service {
-	s := &Service{access: access, directory: directory, claims: claims, examiner: examiner, audit: record}
+func New(access *Access, directory *groups.Directory, claims *targets.Manager, rules *sgrules.Manager, examiner *diagnose.Examiner, record *audit.Log) *Service {
+	s := &Service{access: access, directory: directory, claims: claims, rules: rules, examiner: examiner, audit: record}
 	s.lastFailures, _ = lru.New[model.Principal, failedCall](maxRememberedCallers) // fails only for a size below 1
 	s.feeds = &feeds{directory: directory, statuses: s.watchedStatuses, byGroup: map[model.GroupRef]*feed{}}
 	return s

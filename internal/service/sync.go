@@ -8,6 +8,7 @@ import (
 
 	"github.com/tgbroker/tgbroker/internal/model"
 	"github.com/tgbroker/tgbroker/internal/policy"
+	"github.com/tgbroker/tgbroker/internal/turns"
 )
 
 // syncKey is what a whole set belongs to. The group is by name, as both forms may mean one.
@@ -17,8 +18,8 @@ type syncKey struct {
 }
 
 // takeTurn keeps two statements of one holder's set from mixing.
-func (s *Service) takeTurn(ctx context.Context, call Call, w Write) (done func(), err error) {
-	if done, err = s.syncs.Take(ctx, syncKey{w.Group.WithoutID(), call.Caller.Holder(w.Instance)}); err != nil {
+func takeTurn(ctx context.Context, of *turns.Turns[syncKey], call Call, w Write) (done func(), err error) {
+	if done, err = of.Take(ctx, syncKey{w.Group.WithoutID(), call.Caller.Holder(w.Instance)}); err != nil {
 		return nil, model.Errorf(model.OutcomeUnknown, "time ran out behind an earlier call of this holder's for %s; this one changed nothing", w.Group).Fixed("Retry")
 	}
 	return done, nil
@@ -35,7 +36,7 @@ type syncing struct {
 
 // Sync makes the holder's claims in the group exactly w.Targets. With keep, what it releases stays in AWS.
 func (s *Service) Sync(ctx context.Context, call Call, w Write, keep bool) (Reply, error) {
-	done, err := s.takeTurn(ctx, call, w)
+	done, err := takeTurn(ctx, &s.syncs, call, w)
 	if err != nil {
 		return Reply{}, err
 	}

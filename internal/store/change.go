@@ -6,10 +6,11 @@ import (
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
-// change is one Save, as rows.
+// change is one Save or SaveRules, as rows.
 type change struct {
 	group   groupRow
 	targets []targetChange
+	rules   []ruleChange
 }
 
 type targetChange struct {

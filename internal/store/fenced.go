@@ -23,8 +23,13 @@ const (
 
 var errTermOver = errors.New("this replica is no longer the active one")
 
-func (t *postgresTerm) Save(records model.GroupRecords) error {
-	c, err := encodeChange(records)
+func (t *postgresTerm) Save(records model.GroupRecords) error { return t.save(encodeChange(records)) }
+
+func (t *postgresTerm) SaveRules(put []model.RuleRecord, drop []model.RuleMark) error {
+	return t.save(encodeRules(put, drop))
+}
+
+func (t *postgresTerm) save(c change, err error) error {
 	if err == nil {
 		err = t.queue.submit(c)
 	}

@@ -58,7 +58,7 @@ func inspect(ctx context.Context, path string) error {
 	}
 	// Rows of an older schema can be parsed only after migration, by Load.
 	if current {
-		if _, err := readAll(ctx, db, sql.LevelDefault); err != nil {
+		if _, err := read(ctx, db, sql.LevelDefault, whole); err != nil {
 			return unreadable(err)
 		}
 	}

@@ -169,8 +169,18 @@ func (t *postgresTerm) Resign() {
 }
 
 func (t *postgresTerm) Load(ctx context.Context) ([]model.GroupRecords, error) {
+	found, err := t.loadInTime(ctx, groupsPart)
+	return found.Groups, err
+}
+
+func (t *postgresTerm) LoadRules(ctx context.Context) ([]model.RuleRecord, error) {
+	found, err := t.loadInTime(ctx, rulesPart)
+	return found.Rules, err
+}
+
+func (t *postgresTerm) loadInTime(ctx context.Context, what part) (model.Contents, error) {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	defer context.AfterFunc(t.lasting, cancel)()
-	return t.load(ctx)
+	return t.load(ctx, what)
 }

@@ -142,19 +142,24 @@ func (d *database) migrate(ctx context.Context) error {
 	return nil
 }
 
-func (d *database) load(ctx context.Context) ([]model.GroupRecords, error) {
-	groups, err := readAll(ctx, d.bulk, sql.LevelRepeatableRead)
+func (d *database) load(ctx context.Context, what part) (model.Contents, error) {
+	found, err := read(ctx, d.bulk, sql.LevelRepeatableRead, what)
 	if err != nil {
-		return nil, d.failed("read", err)
+		return model.Contents{}, d.failed("read", err)
 	}
-	for _, group := range groups {
+	for _, rule := range found.Rules {
+		for i := range rule.Claims {
+			unescapeClaim(&rule.Claims[i].Claim)
+		}
+	}
+	for _, group := range found.Groups {
 		for _, record := range group.Records {
 			for i := range record.Claims {
 				unescapeClaim(&record.Claims[i])
 			}
 		}
 	}
-	return groups, nil
+	return found, nil
 }
 
 // PostgreSQL's text cannot hold NUL, which a caller's can. U+FFFF is no character, so it serves as the escape.

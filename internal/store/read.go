@@ -10,15 +10,33 @@ import (
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
-// readAll returns one consistent view of the database. It fails on any row that
+// part is what to read of a store.
+type part int
+
+const (
+	groupsPart part = 1 << iota
+	rulesPart
+	whole = groupsPart | rulesPart
+)
+
+// read returns one consistent view of the database. It fails on any row that
 // does not parse or has no parent, since skipping one would forget a claim.
-func readAll(ctx context.Context, db *sql.DB, isolation sql.IsolationLevel) ([]model.GroupRecords, error) {
+func read(ctx context.Context, db *sql.DB, isolation sql.IsolationLevel, what part) (found model.Contents, err error) {
 	tx, err := db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true, Isolation: isolation})
 	if err != nil {
-		return nil, err
+		return found, err
 	}
 	defer func() { _ = tx.Rollback() }() // Nothing was written.
+	if what&groupsPart != 0 {
+		found.Groups, err = readTargets(ctx, tx)
+	}
+	if what&rulesPart != 0 && err == nil {
+		found.Rules, err = readRules(ctx, tx)
+	}
+	return found, err
+}
 
+func readTargets(ctx context.Context, tx *sql.Tx) ([]model.GroupRecords, error) {
 	claims, err := readClaims(ctx, tx)
 	if err != nil {
 		return nil, fmt.Errorf("table claims: %w", err)

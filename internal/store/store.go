@@ -85,18 +85,35 @@ func (s *Store) openForWriting(ctx context.Context) (err error) {
 
 // Load is [Term.Load].
 func (s *Store) Load(ctx context.Context) ([]model.GroupRecords, error) {
-	groups, err := readAll(ctx, s.db, sql.LevelDefault)
+	found, err := s.load(ctx, groupsPart)
+	return found.Groups, err
+}
+
+// LoadRules is [Term.LoadRules].
+func (s *Store) LoadRules(ctx context.Context) ([]model.RuleRecord, error) {
+	found, err := s.load(ctx, rulesPart)
+	return found.Rules, err
+}
+
+func (s *Store) load(ctx context.Context, what part) (model.Contents, error) {
+	found, err := read(ctx, s.db, sql.LevelDefault, what)
 	if err != nil {
-		return nil, model.Errorf(model.StoreUnavailable, "the broker cannot read its store %s: %v", s.path, withFix(err))
+		return model.Contents{}, model.Errorf(model.StoreUnavailable, "the broker cannot read its store %s: %v", s.path, withFix(err))
 	}
-	return groups, nil
+	return found, nil
 }
 
 // Save is [Term.Save]. Concurrent calls share a transaction, and an error does not affect later ones.
-func (s *Store) Save(records model.GroupRecords) error {
-	change, err := encodeChange(records)
+func (s *Store) Save(records model.GroupRecords) error { return s.save(encodeChange(records)) }
+
+// SaveRules is [Term.SaveRules].
+func (s *Store) SaveRules(put []model.RuleRecord, drop []model.RuleMark) error {
+	return s.save(encodeRules(put, drop))
+}
+
+func (s *Store) save(c change, err error) error {
 	if err == nil {
-		err = s.queue.submit(change)
+		err = s.queue.submit(c)
 	}
 	if err != nil {
 		return model.Errorf(model.StoreUnavailable, "the broker cannot write to its store %s: %v", s.path, err)

@@ -14,66 +14,71 @@ import (
 )
 
 // Snapshot returns every record as of one moment. It changes nothing, and works while a broker runs.
-func Snapshot(ctx context.Context, at Location) ([]model.GroupRecords, error) {
+func Snapshot(ctx context.Context, at Location) (none model.Contents, _ error) {
 	if at.PostgresURL == "" {
 		records, err := snapshotFile(ctx, at.Path)
 		if err != nil {
-			return nil, fmt.Errorf("cannot read the store %s: %w", at.Path, err)
+			return none, fmt.Errorf("cannot read the store %s: %w", at.Path, err)
 		}
 		return records, nil
 	}
 	d, err := newDatabase(at.PostgresURL)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	defer d.bulk.Close()
 	if due, err := d.behind(ctx); err != nil {
-		return nil, err
+		return none, err
 	} else if due {
-		return nil, fmt.Errorf("%s has no tables of this release; check `store`, or export with the release that wrote it", d)
+		return none, fmt.Errorf("%s has no tables of this release; check `store`, or export with the release that wrote it", d)
 	}
-	return d.load(ctx)
+	return d.load(ctx, whole)
 }
 
 // snapshotFile opens a copy, so that a file of an older schema is read and stays as it is.
-func snapshotFile(ctx context.Context, path string) ([]model.GroupRecords, error) {
+func snapshotFile(ctx context.Context, path string) (none model.Contents, _ error) {
 	path, err := realPath(path)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	if _, err := os.Stat(path); err != nil {
-		return nil, err
+		return none, err
 	}
 	scratch, err := os.MkdirTemp("", "tgbroker-export-")
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	defer os.RemoveAll(scratch)
 	original, err := connect(path, readWithLog)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	copied := filepath.Join(scratch, "copy")
 	_, err = original.ExecContext(ctx, `VACUUM INTO $1`, copied)
 	if err = errors.Join(withFix(err), original.Close()); err != nil {
-		return nil, err
+		return none, err
 	}
 	s := &Store{}
 	if err := s.open(ctx, copied); err != nil {
-		return nil, errors.Join(err, s.release())
+		return none, errors.Join(err, s.release())
 	}
 	defer s.Close()
-	return readAll(ctx, s.db, sql.LevelDefault)
+	return read(ctx, s.db, sql.LevelDefault, whole)
 }
 
 // Fill puts the records, all or none, into a store that has none and that no broker is using.
-func Fill(ctx context.Context, at Location, all []model.GroupRecords) error {
-	changes := make([]change, len(all))
-	for i, records := range all {
-		var err error
-		if changes[i], err = encodeChange(records); err != nil {
+func Fill(ctx context.Context, at Location, all model.Contents) error {
+	rules, err := encodeRules(all.Rules, nil)
+	if err != nil {
+		return err
+	}
+	changes := []change{rules}
+	for _, records := range all.Groups {
+		group, err := encodeChange(records)
+		if err != nil {
 			return err
 		}
+		changes = append(changes, group)
 	}
 	seat, err := Take(ctx, at, Replica{Name: func() string { return "an import" }, Lease: 30 * time.Second, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
@@ -91,8 +96,12 @@ func Fill(ctx context.Context, at Location, all []model.GroupRecords) error {
 	if err != nil {
 		return err
 	}
-	if len(present) > 0 {
-		return fmt.Errorf("the store has claims in %d target groups already, and nothing was changed: import into a new file or database", len(present))
+	presentRules, err := term.LoadRules(ctx)
+	if err != nil {
+		return err
+	}
+	if len(present)+len(presentRules) > 0 {
+		return fmt.Errorf("the store has claims in %d target groups and on %d rules already, and nothing was changed: import into a new file or database", len(present), len(presentRules))
 	}
 	return term.commit(changes)
 }

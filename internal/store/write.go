@@ -15,6 +15,10 @@ const (
 	deleteClaims
 	deleteTarget
 	deleteGroupIfUnused
+	addRule
+	addRuleClaim
+	deleteRule
+	deleteRuleClaims
 	statementCount
 )
 
@@ -29,6 +33,10 @@ var statementText = [statementCount]string{
 	deleteClaims:        `DELETE FROM claims WHERE group_arn = $1 AND target_id = $2 AND port = $3`,
 	deleteTarget:        `DELETE FROM targets WHERE group_arn = $1 AND target_id = $2 AND port = $3`,
 	deleteGroupIfUnused: `DELETE FROM groups WHERE arn = $1 AND NOT EXISTS (SELECT 1 FROM targets WHERE group_arn = $1)`,
+	addRule:             `INSERT INTO rules (` + ruleColumns + `) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+	addRuleClaim:        `INSERT INTO rule_claims (` + ruleClaimColumns + `) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`,
+	deleteRule:          `DELETE FROM rules WHERE mark = $1`,
+	deleteRuleClaims:    `DELETE FROM rule_claims WHERE mark = $1`,
 }
 
 // writer turns changes into SQL. Closing the database closes its statements.
@@ -76,6 +84,12 @@ type transaction struct {
 
 // statements runs exec for each statement of the change, in order.
 func (c *change) statements(exec func(statement, []any)) {
+	for i := range c.rules {
+		c.rules[i].statements(exec)
+	}
+	if c.group.arn == "" {
+		return
+	}
 	exec(putGroup, c.group.columns())
 	for i := range c.targets {
 		target := &c.targets[i]

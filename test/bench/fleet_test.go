@@ -75,7 +75,7 @@ func newFleet(b *testing.B, pods int, config rig.Config) *fleet {
 		})
 	}
 	var export bytes.Buffer
-	_, err := backup.Write(&export, records)
+	_, err := backup.Write(&export, model.Contents{Groups: records})
 	rig.Must(b, err)
 	rig.Output(b, nil, rig.Binary(b, "broker"), "store", "import", "--config", f.site.Configure(config), rig.WriteFile(b, b.TempDir(), "export", export.Bytes()))
 	return f

@@ -44,6 +44,11 @@ func expectations(group string) map[string][]expectation {
 			{&pb.SyncRequest{TargetGroup: group, Targets: targets}, "register"},
 			{&pb.SyncRequest{TargetGroup: group, AllowEmpty: true}, ""},
 		},
+		"SyncIngress": {
+			{&pb.SyncIngressRequest{TargetGroup: group, Rules: []*pb.IngressRule{rig.From("10.0.0.0/16", 80)}}, "ingress"},
+			{&pb.SyncIngressRequest{TargetGroup: group, AllowEmpty: true}, ""},
+		},
+		"ListIngress":      {{&pb.ListIngressRequest{TargetGroup: group}, "list"}},
 		"GetTargetGroup":   {{&pb.GetTargetGroupRequest{TargetGroup: group}, "register list"}},
 		"Restore":          {{&pb.RestoreRequest{TargetGroup: group, Targets: targets}, "evict"}},
 		"List":             {{&pb.ListRequest{TargetGroup: group}, "list"}},
@@ -109,7 +114,8 @@ func TestEveryRPCNeedsItsActionAndNoOther(t *testing.T) {
 		actions := []string{"register", "list", "evict", "diagnose", "ingress"}
 		var grants string
 		for _, action := range actions {
-			grants += "\n  - {name: " + action + `, callers: ["blue:` + action + `"], actions: [` + action + `], targetGroups: ["*"], cidrs: [10.0.0.0/8]}`
+			grants += "\n  - {name: " + action + `, callers: ["blue:` + action + `"], actions: [` + action + `], targetGroups: ["*"], cidrs: [10.0.0.0/8],
+    ingress: {securityGroups: [sg-*], sources: [10.0.0.0/8], ports: [80]}}`
 		}
 		w.Start(rig.Config{Grants: grants})
 		anonymous, expected := w.Bearer(""), expectations(w.Web.ARN())
@@ -134,7 +140,7 @@ func TestEveryRPCNeedsItsActionAndNoOther(t *testing.T) {
 							rig.WantError(w.T, err, "POLICY_DENIED", "blue:"+action, allowed[0])
 						}
 						rig.Equal(w.T, "AWS calls for a denied "+string(method.Name()), w.Calls(), calls)
-					} else if err != nil {
+					} else if err != nil && rig.Reason(err) != "SECURITY_GROUP_UNCLEAR" { // That caller has no targets.
 						w.T.Errorf("%s {%v} with the action %s: %v", method.Name(), e.request, action, err)
 					}
 				}

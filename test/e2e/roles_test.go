@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tgbroker/tgbroker/test/rig"
@@ -40,6 +41,9 @@ func allowances(t *testing.T, policy string) (lines []string) {
 		}
 		for _, action := range s.Action {
 			for _, resource := range s.Resource {
+				if strings.HasSuffix(resource, ":security-group-rule/*") {
+					resource = "any rule" // A role reaches only its own account, however that is spelled.
+				}
 				lines = append(lines, fmt.Sprintln(s.Effect, action, resource, s.Principal, s.Condition))
 			}
 		}
@@ -69,7 +73,7 @@ type roleCase struct {
 	trusted []string
 }
 
-var roleCases = []roleCase{{
+var roleCases = withIngress([]roleCase{{
 	name: "least", grant: "actions: [register]",
 	memberVars:   "diagnose = false",
 	brokerVars:   `oidc_provider_arn = "arn:aws:iam::123456789012:oidc-provider/oidc.example/id/BLUE"`,
@@ -81,7 +85,22 @@ var roleCases = []roleCase{{
 	brokerVars:   fmt.Sprintf("pod_identity_cluster_arn = %q", blueARN),
 	memberParams: []string{"ExternalId=example", "PodIdentity=true"}, brokerParams: []string{"PodIdentityClusterArn=" + blueARN},
 	trusted: []string{"pods.eks.amazonaws.com", "eks-cluster-arn:[" + blueARN, "namespace:[tgbroker]", "service-account:[tgbroker]"},
-}}
+}})
+
+const nodeGroups = "arn:aws:ec2:*:222222222222:security-group/sg-*"
+
+// withIngress adds a role that may also change rules, and one that may only do that.
+func withIngress(cases []roleCase) []roleCase {
+	ingress := cases[0]
+	ingress.name, ingress.grant = "ingress", "actions: [register, ingress], ingress: {securityGroups: [sg-*], sources: [sg-*], ports: [80]}"
+	ingress.memberVars += fmt.Sprintf("\ningress_security_group_arns = [%q]", nodeGroups)
+	ingress.memberParams = []string{"Diagnose=false", "IngressSecurityGroupArns=" + nodeGroups}
+	separate := ingress
+	separate.name, separate.account, separate.flags = "separate", "ingress: {roleArn: '"+memberRole+"'}", []string{"--ingress-role"}
+	separate.memberVars += "\nmanage_targets = false"
+	separate.memberParams = append(slices.Clip(ingress.memberParams), "ManageTargets=false")
+	return append(cases, ingress, separate)
+}
 
 func (c roleCase) printed(t *testing.T, policy string) []string {
 	config := rig.WriteFile(t, t.TempDir(), "broker.yaml", fmt.Sprintf(`{plaintext: true, identities: {}, accounts: [{id: "222222222222", roleArn: %q, %s}],

@@ -27,6 +27,15 @@ func TestPostgreSQLConforms(t *testing.T) {
 	})
 }
 
+func TestADatabaseFromBeforeRulesIsMigratedWhole(t *testing.T) {
+	pg := rig.StartPostgres(t)
+	rig.Must(t, store.Fill(t.Context(), at(pg.URL()), model.Contents{Groups: sample.EveryField()}))
+	rig.Must(t, pg.TryExec("DROP TABLE rule_claims, rules; DELETE FROM tgbroker_schema WHERE version_id > 2"))
+	term, _ := storetest.Begin(t, at(pg.URL()))
+	rig.Must(t, term.SaveRules(sample.Whole().Rules, nil))
+	storetest.WantContents(t, at(pg.URL()), sample.Whole())
+}
+
 func TestACommitThatTheNetworkHoldsBack(t *testing.T) {
 	pg := rig.StartPostgres(t)
 	relay, sample := rig.NewRelay(t, pg.Addr), sample.EveryField()

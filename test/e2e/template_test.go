@@ -75,6 +75,8 @@ func (tpl template) json(node *yaml.Node) string {
 			return "[" + strings.ReplaceAll(quoted(tpl.value(node.Value)), ",", `","`) + "]"
 		}
 		return quoted(tpl.value(node.Value))
+	case "!Split":
+		return "[" + strings.ReplaceAll(tpl.json(node.Content[1]), node.Content[0].Value, `","`) + "]"
 	case "!Sub":
 		if text := os.Expand(node.Value, tpl.value); !strings.HasPrefix(text, "{") {
 			return quoted(text)

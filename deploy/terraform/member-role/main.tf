@@ -73,6 +73,7 @@ resource "aws_iam_role" "this" {
 }
 
 resource "aws_iam_role_policy" "targets" {
+  count  = var.manage_targets ? 1 : 0
   name   = "targets"
   role   = aws_iam_role.this.id
   policy = data.aws_iam_policy_document.targets.json

@@ -52,6 +52,24 @@ variable "diagnose" {
   default     = true
 }
 
+variable "ingress_security_group_arns" {
+  description = "Patterns for the security groups in which the broker may open ports. By default there are none."
+  type        = list(string)
+  default     = []
+}
+
+variable "ingress_security_group_tags" {
+  description = "Tags that such a group must have. A value of * is any."
+  type        = map(string)
+  default     = {}
+}
+
+variable "manage_targets" {
+  description = "False makes a role for security groups alone, for the broker's accounts[].ingress.roleArn."
+  type        = bool
+  default     = true
+}
+
 variable "permissions_boundary" {
   description = "The ARN of the role's permissions boundary, if any."
   type        = string

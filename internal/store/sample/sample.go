@@ -66,3 +66,17 @@ func EveryField() []model.GroupRecords {
 	claim.State, claim.TTL, claim.Instance = model.ClaimLeft, 90*time.Second, "\uffff0"
 	return all
 }
+
+// Whole is EveryField with rules. The files in testdata since the third schema hold it.
+func Whole() model.Contents {
+	claim := EveryField()[1].Records[1].Claims[0]
+	claim.State, claim.Eviction = model.ClaimReleasing, model.Eviction{}
+	place := model.SecurityGroup{Lane: model.Lane{Account: "001122334455", Region: "eu-west-1"}, ID: "sg-0123456789abcdef0"}
+	return model.Contents{Groups: EveryField(), Rules: []model.RuleRecord{{
+		Opening: model.Opening{SecurityGroup: place, Ingress: model.Ingress{Source: "sg-1", Transport: model.TCP, From: 1, To: 65535}},
+		Mark:    "B", Claims: []model.RuleClaim{{Claim: claim, Group: Shop.ARN}, {Claim: HeldRecord(1).Claims[0], Group: Shop.ARN}},
+	}, {
+		Opening: model.Opening{SecurityGroup: place, Ingress: model.Ingress{Source: "2001:db8::/32", Transport: model.UDP, From: 53, To: 53}},
+		Mark:    "A", DoubtUntil: time.Date(2500, 1, 1, 0, 0, 0, 1, time.UTC),
+	}}}
+}

@@ -44,6 +44,12 @@ func Begin(t *testing.T, at store.Location) (term store.Term, end func()) {
 // WantStored checks what a snapshot of the store has.
 func WantStored(t *testing.T, at store.Location, want ...model.GroupRecords) {
 	t.Helper()
+	WantContents(t, at, model.Contents{Groups: want})
+}
+
+// WantContents is WantStored for a store with rules.
+func WantContents(t *testing.T, at store.Location, want model.Contents) {
+	t.Helper()
 	got, err := store.Snapshot(t.Context(), at)
 	must(t, err)
 	if !reflect.DeepEqual(got, want) {
@@ -58,6 +64,7 @@ func Run(t *testing.T, empty func(*testing.T) store.Location) {
 		"Save replaces only the given records": saveReplaces,
 		"a bad record fails whole and alone":   badRecordFails,
 		"concurrent saves are all kept":        concurrentSaves,
+		"rules are replaced and deleted":       rulesAreReplaced,
 		"only one term at a time":              oneTerm,
 		"Fill needs an idle, empty store":      fill,
 	} {
@@ -135,11 +142,28 @@ func oneTerm(t *testing.T, at store.Location) {
 
 func fill(t *testing.T, at store.Location) {
 	_, end := Begin(t, at)
-	outcomes := []bool{store.Fill(t.Context(), at, sample.EveryField()) == nil}
+	outcomes := []bool{store.Fill(t.Context(), at, sample.Whole()) == nil}
 	end()
-	outcomes = append(outcomes, store.Fill(t.Context(), at, sample.EveryField()) == nil, store.Fill(t.Context(), at, []model.GroupRecords{sample.InShop(sample.HeldRecord(1))}) == nil)
+	outcomes = append(outcomes, store.Fill(t.Context(), at, sample.Whole()) == nil, store.Fill(t.Context(), at, model.Contents{Groups: []model.GroupRecords{sample.InShop(sample.HeldRecord(1))}}) == nil)
 	if fmt.Sprint(outcomes) != "[false true false]" {
 		t.Errorf("filling a store in use, an empty one and a full one gave %v", outcomes)
 	}
-	WantStored(t, at, sample.EveryField()...)
+	WantContents(t, at, sample.Whole())
+}
+
+func rulesAreReplaced(t *testing.T, at store.Location) {
+	term, end := Begin(t, at)
+	rules := sample.Whole().Rules
+	must(t, term.SaveRules(rules, nil))
+	rules[0].Claims = rules[0].Claims[:1]
+	must(t, term.SaveRules(rules[:1], []model.RuleMark{rules[1].Mark}))
+	rules[1].Opening.Source = "anywhere"
+	if err := term.SaveRules(rules[1:], nil); !model.HasReason(err, model.StoreUnavailable) {
+		t.Fatalf("a bad rule gave %v", err)
+	}
+	end()
+	term, _ = Begin(t, at)
+	if got, err := term.LoadRules(t.Context()); err != nil || !reflect.DeepEqual(got, rules[:1]) {
+		t.Fatalf("loaded %+v, %v", got, err)
+	}
 }

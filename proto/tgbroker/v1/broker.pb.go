@@ -100,6 +100,8 @@ const (
 	Outcome_OUTCOME_VALID Outcome = 7
 	// See the result's error.
 	Outcome_OUTCOME_FAILED Outcome = 8
+	// The rule stays for now, because a registered or draining target needs it.
+	Outcome_OUTCOME_STILL_NEEDED Outcome = 9
 )
 
 // Enum value maps for Outcome.
@@ -114,6 +116,7 @@ var (
 		6: "OUTCOME_KEPT",
 		7: "OUTCOME_VALID",
 		8: "OUTCOME_FAILED",
+		9: "OUTCOME_STILL_NEEDED",
 	}
 	Outcome_value = map[string]int32{
 		"OUTCOME_UNSPECIFIED":    0,
@@ -125,6 +128,7 @@ var (
 		"OUTCOME_KEPT":           6,
 		"OUTCOME_VALID":          7,
 		"OUTCOME_FAILED":         8,
+		"OUTCOME_STILL_NEEDED":   9,
 	}
 )
 
@@ -626,6 +630,506 @@ func (x *SyncResponse) GetWarnings() []string {
 	return nil
 }
 
+type SyncIngressRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An ARN, or "<account>/<region>/<name>".
+	TargetGroup string `protobuf:"bytes,1,opt,name=target_group,json=targetGroup,proto3" json:"target_group,omitempty"`
+	// The holder's whole set: at most 60. One outside the grants fails the request.
+	Rules []*IngressRule `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
+	// The value that the targets were registered with.
+	Instance string `protobuf:"bytes,3,opt,name=instance,proto3" json:"instance,omitempty"`
+	// Free text for the audit line and for new claims.
+	Note string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	// Check everything up to the write, and change nothing.
+	ValidateOnly bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Makes each claim a lease, which the same call renews: 5 s to 24 h. Unset means for good.
+	Ttl *durationpb.Duration `protobuf:"bytes,6,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// Confirms that an empty set is meant.
+	AllowEmpty    bool `protobuf:"varint,7,opt,name=allow_empty,json=allowEmpty,proto3" json:"allow_empty,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncIngressRequest) Reset() {
+	*x = SyncIngressRequest{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncIngressRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncIngressRequest) ProtoMessage() {}
+
+func (x *SyncIngressRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncIngressRequest.ProtoReflect.Descriptor instead.
+func (*SyncIngressRequest) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SyncIngressRequest) GetTargetGroup() string {
+	if x != nil {
+		return x.TargetGroup
+	}
+	return ""
+}
+
+func (x *SyncIngressRequest) GetRules() []*IngressRule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *SyncIngressRequest) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+func (x *SyncIngressRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *SyncIngressRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *SyncIngressRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *SyncIngressRequest) GetAllowEmpty() bool {
+	if x != nil {
+		return x.AllowEmpty
+	}
+	return false
+}
+
+type SyncIngressResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For each requested rule, in order, one for each of the targets' security groups.
+	Results []*IngressResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	// One for each claim that is no longer wanted.
+	Released []*IngressResult `protobuf:"bytes,2,rep,name=released,proto3" json:"released,omitempty"`
+	// Targets that no rule was made for, and what a dry run does not prove.
+	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncIngressResponse) Reset() {
+	*x = SyncIngressResponse{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncIngressResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncIngressResponse) ProtoMessage() {}
+
+func (x *SyncIngressResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncIngressResponse.ProtoReflect.Descriptor instead.
+func (*SyncIngressResponse) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SyncIngressResponse) GetResults() []*IngressResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+func (x *SyncIngressResponse) GetReleased() []*IngressResult {
+	if x != nil {
+		return x.Released
+	}
+	return nil
+}
+
+func (x *SyncIngressResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+type IngressRule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A security group's id, or a CIDR.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// "tcp", the default, or "udp".
+	Protocol string `protobuf:"bytes,2,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	FromPort int32  `protobuf:"varint,3,opt,name=from_port,json=fromPort,proto3" json:"from_port,omitempty"`
+	// Unset means from_port.
+	ToPort        int32 `protobuf:"varint,4,opt,name=to_port,json=toPort,proto3" json:"to_port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IngressRule) Reset() {
+	*x = IngressRule{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IngressRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IngressRule) ProtoMessage() {}
+
+func (x *IngressRule) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IngressRule.ProtoReflect.Descriptor instead.
+func (*IngressRule) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *IngressRule) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *IngressRule) GetProtocol() string {
+	if x != nil {
+		return x.Protocol
+	}
+	return ""
+}
+
+func (x *IngressRule) GetFromPort() int32 {
+	if x != nil {
+		return x.FromPort
+	}
+	return 0
+}
+
+func (x *IngressRule) GetToPort() int32 {
+	if x != nil {
+		return x.ToPort
+	}
+	return 0
+}
+
+type IngressResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rule  *IngressRule           `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	// The group that has the rule.
+	SecurityGroup string `protobuf:"bytes,2,opt,name=security_group,json=securityGroup,proto3" json:"security_group,omitempty"`
+	// REGISTERED means that the rule is in place and claimed, and DEREGISTERED that
+	// it was removed. UNMANAGED means that it stays, as someone else made it.
+	Outcome Outcome `protobuf:"varint,3,opt,name=outcome,proto3,enum=tgbroker.v1.Outcome" json:"outcome,omitempty"`
+	// Set only with OUTCOME_FAILED.
+	Error         *status.Status `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IngressResult) Reset() {
+	*x = IngressResult{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IngressResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IngressResult) ProtoMessage() {}
+
+func (x *IngressResult) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IngressResult.ProtoReflect.Descriptor instead.
+func (*IngressResult) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *IngressResult) GetRule() *IngressRule {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *IngressResult) GetSecurityGroup() string {
+	if x != nil {
+		return x.SecurityGroup
+	}
+	return ""
+}
+
+func (x *IngressResult) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *IngressResult) GetError() *status.Status {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+type ListIngressRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An ARN, or "<account>/<region>/<name>".
+	TargetGroup string `protobuf:"bytes,1,opt,name=target_group,json=targetGroup,proto3" json:"target_group,omitempty"`
+	// The default and the maximum are 1,000.
+	PageSize int32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The previous response's next_page_token.
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListIngressRequest) Reset() {
+	*x = ListIngressRequest{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListIngressRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListIngressRequest) ProtoMessage() {}
+
+func (x *ListIngressRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListIngressRequest.ProtoReflect.Descriptor instead.
+func (*ListIngressRequest) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ListIngressRequest) GetTargetGroup() string {
+	if x != nil {
+		return x.TargetGroup
+	}
+	return ""
+}
+
+func (x *ListIngressRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListIngressRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListIngressResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ordered by security group, rule and holder.
+	Claims []*IngressClaim `protobuf:"bytes,1,rep,name=claims,proto3" json:"claims,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListIngressResponse) Reset() {
+	*x = ListIngressResponse{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListIngressResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListIngressResponse) ProtoMessage() {}
+
+func (x *ListIngressResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListIngressResponse.ProtoReflect.Descriptor instead.
+func (*ListIngressResponse) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ListIngressResponse) GetClaims() []*IngressClaim {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
+}
+
+func (x *ListIngressResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type IngressClaim struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rule          *IngressRule           `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	SecurityGroup string                 `protobuf:"bytes,2,opt,name=security_group,json=securityGroup,proto3" json:"security_group,omitempty"`
+	// Where the security group is.
+	Account string `protobuf:"bytes,3,opt,name=account,proto3" json:"account,omitempty"`
+	Region  string `protobuf:"bytes,4,opt,name=region,proto3" json:"region,omitempty"`
+	// It has no target. While it is releasing, the group's targets still need the rule.
+	Claim         *Claim `protobuf:"bytes,5,opt,name=claim,proto3" json:"claim,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IngressClaim) Reset() {
+	*x = IngressClaim{}
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IngressClaim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IngressClaim) ProtoMessage() {}
+
+func (x *IngressClaim) ProtoReflect() protoreflect.Message {
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IngressClaim.ProtoReflect.Descriptor instead.
+func (*IngressClaim) Descriptor() ([]byte, []int) {
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *IngressClaim) GetRule() *IngressRule {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *IngressClaim) GetSecurityGroup() string {
+	if x != nil {
+		return x.SecurityGroup
+	}
+	return ""
+}
+
+func (x *IngressClaim) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *IngressClaim) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *IngressClaim) GetClaim() *Claim {
+	if x != nil {
+		return x.Claim
+	}
+	return nil
+}
+
 type RestoreRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An ARN, or "<account>/<region>/<name>".
@@ -644,7 +1148,7 @@ type RestoreRequest struct {
 
 func (x *RestoreRequest) Reset() {
 	*x = RestoreRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[6]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +1160,7 @@ func (x *RestoreRequest) String() string {
 func (*RestoreRequest) ProtoMessage() {}
 
 func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[6]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +1173,7 @@ func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{6}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RestoreRequest) GetTargetGroup() string {
@@ -720,7 +1224,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[7]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +1236,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[7]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +1249,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{7}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RestoreResponse) GetResults() []*Result {
@@ -776,7 +1280,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[8]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +1292,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[8]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +1305,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{8}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListRequest) GetTargetGroup() string {
@@ -837,7 +1341,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[9]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -849,7 +1353,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[9]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -862,7 +1366,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{9}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListResponse) GetTargets() []*TargetStatus {
@@ -894,7 +1398,7 @@ type ListTargetGroupsRequest struct {
 
 func (x *ListTargetGroupsRequest) Reset() {
 	*x = ListTargetGroupsRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +1410,7 @@ func (x *ListTargetGroupsRequest) String() string {
 func (*ListTargetGroupsRequest) ProtoMessage() {}
 
 func (x *ListTargetGroupsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[10]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +1423,7 @@ func (x *ListTargetGroupsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTargetGroupsRequest.ProtoReflect.Descriptor instead.
 func (*ListTargetGroupsRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{10}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListTargetGroupsRequest) GetAccount() string {
@@ -962,7 +1466,7 @@ type ListTargetGroupsResponse struct {
 
 func (x *ListTargetGroupsResponse) Reset() {
 	*x = ListTargetGroupsResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -974,7 +1478,7 @@ func (x *ListTargetGroupsResponse) String() string {
 func (*ListTargetGroupsResponse) ProtoMessage() {}
 
 func (x *ListTargetGroupsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[11]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -987,7 +1491,7 @@ func (x *ListTargetGroupsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTargetGroupsResponse.ProtoReflect.Descriptor instead.
 func (*ListTargetGroupsResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{11}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListTargetGroupsResponse) GetTargetGroups() []*TargetGroup {
@@ -1014,7 +1518,7 @@ type GetTargetGroupRequest struct {
 
 func (x *GetTargetGroupRequest) Reset() {
 	*x = GetTargetGroupRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1530,7 @@ func (x *GetTargetGroupRequest) String() string {
 func (*GetTargetGroupRequest) ProtoMessage() {}
 
 func (x *GetTargetGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[12]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1543,7 @@ func (x *GetTargetGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTargetGroupRequest.ProtoReflect.Descriptor instead.
 func (*GetTargetGroupRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{12}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetTargetGroupRequest) GetTargetGroup() string {
@@ -1059,7 +1563,7 @@ type GetTargetGroupResponse struct {
 
 func (x *GetTargetGroupResponse) Reset() {
 	*x = GetTargetGroupResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1071,7 +1575,7 @@ func (x *GetTargetGroupResponse) String() string {
 func (*GetTargetGroupResponse) ProtoMessage() {}
 
 func (x *GetTargetGroupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[13]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1084,7 +1588,7 @@ func (x *GetTargetGroupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTargetGroupResponse.ProtoReflect.Descriptor instead.
 func (*GetTargetGroupResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{13}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetTargetGroupResponse) GetTargetGroup() *TargetGroup {
@@ -1108,7 +1612,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1624,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[14]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1637,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{14}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RenewRequest) GetTargetGroup() string {
@@ -1168,7 +1672,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1684,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[15]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1697,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{15}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RenewResponse) GetTargets() []*TargetStatus {
@@ -1215,7 +1719,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1731,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1744,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{16}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WatchRequest) GetTargetGroup() string {
@@ -1273,7 +1777,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1285,7 +1789,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1298,7 +1802,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{17}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WatchResponse) GetSnapshot() bool {
@@ -1348,7 +1852,7 @@ type ListClaimsRequest struct {
 
 func (x *ListClaimsRequest) Reset() {
 	*x = ListClaimsRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +1864,7 @@ func (x *ListClaimsRequest) String() string {
 func (*ListClaimsRequest) ProtoMessage() {}
 
 func (x *ListClaimsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,7 +1877,7 @@ func (x *ListClaimsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListClaimsRequest.ProtoReflect.Descriptor instead.
 func (*ListClaimsRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{18}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListClaimsRequest) GetPrincipal() string {
@@ -1423,7 +1927,7 @@ type ListClaimsResponse struct {
 
 func (x *ListClaimsResponse) Reset() {
 	*x = ListClaimsResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1435,7 +1939,7 @@ func (x *ListClaimsResponse) String() string {
 func (*ListClaimsResponse) ProtoMessage() {}
 
 func (x *ListClaimsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1448,7 +1952,7 @@ func (x *ListClaimsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListClaimsResponse.ProtoReflect.Descriptor instead.
 func (*ListClaimsResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{19}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListClaimsResponse) GetClaims() []*Claim {
@@ -1477,7 +1981,7 @@ type DiagnoseRequest struct {
 
 func (x *DiagnoseRequest) Reset() {
 	*x = DiagnoseRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1489,7 +1993,7 @@ func (x *DiagnoseRequest) String() string {
 func (*DiagnoseRequest) ProtoMessage() {}
 
 func (x *DiagnoseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1502,7 +2006,7 @@ func (x *DiagnoseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiagnoseRequest.ProtoReflect.Descriptor instead.
 func (*DiagnoseRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{20}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DiagnoseRequest) GetTargetGroup() string {
@@ -1529,7 +2033,7 @@ type DiagnoseResponse struct {
 
 func (x *DiagnoseResponse) Reset() {
 	*x = DiagnoseResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1541,7 +2045,7 @@ func (x *DiagnoseResponse) String() string {
 func (*DiagnoseResponse) ProtoMessage() {}
 
 func (x *DiagnoseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1554,7 +2058,7 @@ func (x *DiagnoseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiagnoseResponse.ProtoReflect.Descriptor instead.
 func (*DiagnoseResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{21}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DiagnoseResponse) GetChecks() []*Check {
@@ -1580,7 +2084,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1592,7 +2096,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1605,7 +2109,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{22}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Check) GetName() string {
@@ -1651,7 +2155,7 @@ type WhoAmIRequest struct {
 
 func (x *WhoAmIRequest) Reset() {
 	*x = WhoAmIRequest{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1663,7 +2167,7 @@ func (x *WhoAmIRequest) String() string {
 func (*WhoAmIRequest) ProtoMessage() {}
 
 func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1676,7 +2180,7 @@ func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhoAmIRequest.ProtoReflect.Descriptor instead.
 func (*WhoAmIRequest) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{23}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{30}
 }
 
 type WhoAmIResponse struct {
@@ -1698,7 +2202,7 @@ type WhoAmIResponse struct {
 
 func (x *WhoAmIResponse) Reset() {
 	*x = WhoAmIResponse{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[24]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1710,7 +2214,7 @@ func (x *WhoAmIResponse) String() string {
 func (*WhoAmIResponse) ProtoMessage() {}
 
 func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[24]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1723,7 +2227,7 @@ func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhoAmIResponse.ProtoReflect.Descriptor instead.
 func (*WhoAmIResponse) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{24}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WhoAmIResponse) GetPrincipal() string {
@@ -1784,7 +2288,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[25]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1796,7 +2300,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[25]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1809,7 +2313,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{25}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Target) GetId() string {
@@ -1853,7 +2357,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[26]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1865,7 +2369,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[26]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1878,7 +2382,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{26}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Result) GetTarget() *Target {
@@ -1919,7 +2423,7 @@ type TargetStatus struct {
 
 func (x *TargetStatus) Reset() {
 	*x = TargetStatus{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[27]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1931,7 +2435,7 @@ func (x *TargetStatus) String() string {
 func (*TargetStatus) ProtoMessage() {}
 
 func (x *TargetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[27]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1944,7 +2448,7 @@ func (x *TargetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetStatus.ProtoReflect.Descriptor instead.
 func (*TargetStatus) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{27}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *TargetStatus) GetTarget() *Target {
@@ -2024,7 +2528,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[28]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2036,7 +2540,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[28]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2049,7 +2553,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{28}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Claim) GetTargetGroup() string {
@@ -2182,7 +2686,7 @@ type TargetGroup struct {
 
 func (x *TargetGroup) Reset() {
 	*x = TargetGroup{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[29]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2194,7 +2698,7 @@ func (x *TargetGroup) String() string {
 func (*TargetGroup) ProtoMessage() {}
 
 func (x *TargetGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[29]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2207,7 +2711,7 @@ func (x *TargetGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetGroup.ProtoReflect.Descriptor instead.
 func (*TargetGroup) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{29}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *TargetGroup) GetArn() string {
@@ -2279,14 +2783,18 @@ type Grant struct {
 	TargetGroupTags      map[string]string `protobuf:"bytes,7,rep,name=target_group_tags,json=targetGroupTags,proto3" json:"target_group_tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	RequireSourceAddress bool              `protobuf:"varint,8,opt,name=require_source_address,json=requireSourceAddress,proto3" json:"require_source_address,omitempty"`
 	// If set, the grant allows only leases, of at most this ttl.
-	MaxTtl        *durationpb.Duration `protobuf:"bytes,9,opt,name=max_ttl,json=maxTtl,proto3" json:"max_ttl,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MaxTtl *durationpb.Duration `protobuf:"bytes,9,opt,name=max_ttl,json=maxTtl,proto3" json:"max_ttl,omitempty"`
+	// The bounds of the action "ingress".
+	IngressSecurityGroups []string `protobuf:"bytes,10,rep,name=ingress_security_groups,json=ingressSecurityGroups,proto3" json:"ingress_security_groups,omitempty"`
+	IngressSources        []string `protobuf:"bytes,11,rep,name=ingress_sources,json=ingressSources,proto3" json:"ingress_sources,omitempty"`
+	IngressPorts          []string `protobuf:"bytes,12,rep,name=ingress_ports,json=ingressPorts,proto3" json:"ingress_ports,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[30]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2298,7 +2806,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_tgbroker_v1_broker_proto_msgTypes[30]
+	mi := &file_tgbroker_v1_broker_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2311,7 +2819,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{30}
+	return file_tgbroker_v1_broker_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Grant) GetName() string {
@@ -2377,6 +2885,27 @@ func (x *Grant) GetMaxTtl() *durationpb.Duration {
 	return nil
 }
 
+func (x *Grant) GetIngressSecurityGroups() []string {
+	if x != nil {
+		return x.IngressSecurityGroups
+	}
+	return nil
+}
+
+func (x *Grant) GetIngressSources() []string {
+	if x != nil {
+		return x.IngressSources
+	}
+	return nil
+}
+
+func (x *Grant) GetIngressPorts() []string {
+	if x != nil {
+		return x.IngressPorts
+	}
+	return nil
+}
+
 var File_tgbroker_v1_broker_proto protoreflect.FileDescriptor
 
 const file_tgbroker_v1_broker_proto_rawDesc = "" +
@@ -2416,7 +2945,44 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\fSyncResponse\x12-\n" +
 	"\aresults\x18\x01 \x03(\v2\x13.tgbroker.v1.ResultR\aresults\x12/\n" +
 	"\breleased\x18\x02 \x03(\v2\x13.tgbroker.v1.ResultR\breleased\x12\x1a\n" +
-	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"\xb7\x01\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"\x8a\x02\n" +
+	"\x12SyncIngressRequest\x12!\n" +
+	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12.\n" +
+	"\x05rules\x18\x02 \x03(\v2\x18.tgbroker.v1.IngressRuleR\x05rules\x12\x1a\n" +
+	"\binstance\x18\x03 \x01(\tR\binstance\x12\x12\n" +
+	"\x04note\x18\x04 \x01(\tR\x04note\x12#\n" +
+	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\x12+\n" +
+	"\x03ttl\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x1f\n" +
+	"\vallow_empty\x18\a \x01(\bR\n" +
+	"allowEmpty\"\x9f\x01\n" +
+	"\x13SyncIngressResponse\x124\n" +
+	"\aresults\x18\x01 \x03(\v2\x1a.tgbroker.v1.IngressResultR\aresults\x126\n" +
+	"\breleased\x18\x02 \x03(\v2\x1a.tgbroker.v1.IngressResultR\breleased\x12\x1a\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"w\n" +
+	"\vIngressRule\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1a\n" +
+	"\bprotocol\x18\x02 \x01(\tR\bprotocol\x12\x1b\n" +
+	"\tfrom_port\x18\x03 \x01(\x05R\bfromPort\x12\x17\n" +
+	"\ato_port\x18\x04 \x01(\x05R\x06toPort\"\xbe\x01\n" +
+	"\rIngressResult\x12,\n" +
+	"\x04rule\x18\x01 \x01(\v2\x18.tgbroker.v1.IngressRuleR\x04rule\x12%\n" +
+	"\x0esecurity_group\x18\x02 \x01(\tR\rsecurityGroup\x12.\n" +
+	"\aoutcome\x18\x03 \x01(\x0e2\x14.tgbroker.v1.OutcomeR\aoutcome\x12(\n" +
+	"\x05error\x18\x04 \x01(\v2\x12.google.rpc.StatusR\x05error\"s\n" +
+	"\x12ListIngressRequest\x12!\n" +
+	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"p\n" +
+	"\x13ListIngressResponse\x121\n" +
+	"\x06claims\x18\x01 \x03(\v2\x19.tgbroker.v1.IngressClaimR\x06claims\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xbf\x01\n" +
+	"\fIngressClaim\x12,\n" +
+	"\x04rule\x18\x01 \x01(\v2\x18.tgbroker.v1.IngressRuleR\x04rule\x12%\n" +
+	"\x0esecurity_group\x18\x02 \x01(\tR\rsecurityGroup\x12\x18\n" +
+	"\aaccount\x18\x03 \x01(\tR\aaccount\x12\x16\n" +
+	"\x06region\x18\x04 \x01(\tR\x06region\x12(\n" +
+	"\x05claim\x18\x05 \x01(\v2\x12.tgbroker.v1.ClaimR\x05claim\"\xb7\x01\n" +
 	"\x0eRestoreRequest\x12!\n" +
 	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12-\n" +
 	"\atargets\x18\x02 \x03(\v2\x13.tgbroker.v1.TargetR\atargets\x12\x1a\n" +
@@ -2536,7 +3102,7 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\x04port\x18\x05 \x01(\x05R\x04port\x12\x15\n" +
 	"\x06vpc_id\x18\x06 \x01(\tR\x05vpcId\x12&\n" +
 	"\x0fip_address_type\x18\a \x01(\tR\ripAddressType\x12,\n" +
-	"\x12load_balancer_arns\x18\b \x03(\tR\x10loadBalancerArns\"\xa8\x03\n" +
+	"\x12load_balancer_arns\x18\b \x03(\tR\x10loadBalancerArns\"\xae\x04\n" +
 	"\x05Grant\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aactions\x18\x02 \x03(\tR\aactions\x12#\n" +
@@ -2547,7 +3113,11 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"target_ids\x18\x06 \x03(\tR\ttargetIds\x12S\n" +
 	"\x11target_group_tags\x18\a \x03(\v2'.tgbroker.v1.Grant.TargetGroupTagsEntryR\x0ftargetGroupTags\x124\n" +
 	"\x16require_source_address\x18\b \x01(\bR\x14requireSourceAddress\x122\n" +
-	"\amax_ttl\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06maxTtl\x1aB\n" +
+	"\amax_ttl\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06maxTtl\x126\n" +
+	"\x17ingress_security_groups\x18\n" +
+	" \x03(\tR\x15ingressSecurityGroups\x12'\n" +
+	"\x0fingress_sources\x18\v \x03(\tR\x0eingressSources\x12#\n" +
+	"\ringress_ports\x18\f \x03(\tR\fingressPorts\x1aB\n" +
 	"\x14TargetGroupTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\x8a\x01\n" +
@@ -2556,7 +3126,7 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\x11CHECK_STATUS_PASS\x10\x01\x12\x15\n" +
 	"\x11CHECK_STATUS_WARN\x10\x02\x12\x15\n" +
 	"\x11CHECK_STATUS_FAIL\x10\x03\x12\x18\n" +
-	"\x14CHECK_STATUS_UNKNOWN\x10\x04*\xdb\x01\n" +
+	"\x14CHECK_STATUS_UNKNOWN\x10\x04*\xf5\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12OUTCOME_REGISTERED\x10\x01\x12\x18\n" +
@@ -2566,12 +3136,15 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\x11OUTCOME_UNMANAGED\x10\x05\x12\x10\n" +
 	"\fOUTCOME_KEPT\x10\x06\x12\x11\n" +
 	"\rOUTCOME_VALID\x10\a\x12\x12\n" +
-	"\x0eOUTCOME_FAILED\x10\b2\x80\a\n" +
+	"\x0eOUTCOME_FAILED\x10\b\x12\x18\n" +
+	"\x14OUTCOME_STILL_NEEDED\x10\t2\xa4\b\n" +
 	"\rBrokerService\x12G\n" +
 	"\bRegister\x12\x1c.tgbroker.v1.RegisterRequest\x1a\x1d.tgbroker.v1.RegisterResponse\x12M\n" +
 	"\n" +
 	"Deregister\x12\x1e.tgbroker.v1.DeregisterRequest\x1a\x1f.tgbroker.v1.DeregisterResponse\x12;\n" +
-	"\x04Sync\x12\x18.tgbroker.v1.SyncRequest\x1a\x19.tgbroker.v1.SyncResponse\x12D\n" +
+	"\x04Sync\x12\x18.tgbroker.v1.SyncRequest\x1a\x19.tgbroker.v1.SyncResponse\x12P\n" +
+	"\vSyncIngress\x12\x1f.tgbroker.v1.SyncIngressRequest\x1a .tgbroker.v1.SyncIngressResponse\x12P\n" +
+	"\vListIngress\x12\x1f.tgbroker.v1.ListIngressRequest\x1a .tgbroker.v1.ListIngressResponse\x12D\n" +
 	"\aRestore\x12\x1b.tgbroker.v1.RestoreRequest\x1a\x1c.tgbroker.v1.RestoreResponse\x12;\n" +
 	"\x04List\x12\x18.tgbroker.v1.ListRequest\x1a\x19.tgbroker.v1.ListResponse\x12_\n" +
 	"\x10ListTargetGroups\x12$.tgbroker.v1.ListTargetGroupsRequest\x1a%.tgbroker.v1.ListTargetGroupsResponse\x12Y\n" +
@@ -2596,7 +3169,7 @@ func file_tgbroker_v1_broker_proto_rawDescGZIP() []byte {
 }
 
 var file_tgbroker_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tgbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_tgbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_tgbroker_v1_broker_proto_goTypes = []any{
 	(CheckStatus)(0),                 // 0: tgbroker.v1.CheckStatus
 	(Outcome)(0),                     // 1: tgbroker.v1.Outcome
@@ -2606,100 +3179,121 @@ var file_tgbroker_v1_broker_proto_goTypes = []any{
 	(*DeregisterResponse)(nil),       // 5: tgbroker.v1.DeregisterResponse
 	(*SyncRequest)(nil),              // 6: tgbroker.v1.SyncRequest
 	(*SyncResponse)(nil),             // 7: tgbroker.v1.SyncResponse
-	(*RestoreRequest)(nil),           // 8: tgbroker.v1.RestoreRequest
-	(*RestoreResponse)(nil),          // 9: tgbroker.v1.RestoreResponse
-	(*ListRequest)(nil),              // 10: tgbroker.v1.ListRequest
-	(*ListResponse)(nil),             // 11: tgbroker.v1.ListResponse
-	(*ListTargetGroupsRequest)(nil),  // 12: tgbroker.v1.ListTargetGroupsRequest
-	(*ListTargetGroupsResponse)(nil), // 13: tgbroker.v1.ListTargetGroupsResponse
-	(*GetTargetGroupRequest)(nil),    // 14: tgbroker.v1.GetTargetGroupRequest
-	(*GetTargetGroupResponse)(nil),   // 15: tgbroker.v1.GetTargetGroupResponse
-	(*RenewRequest)(nil),             // 16: tgbroker.v1.RenewRequest
-	(*RenewResponse)(nil),            // 17: tgbroker.v1.RenewResponse
-	(*WatchRequest)(nil),             // 18: tgbroker.v1.WatchRequest
-	(*WatchResponse)(nil),            // 19: tgbroker.v1.WatchResponse
-	(*ListClaimsRequest)(nil),        // 20: tgbroker.v1.ListClaimsRequest
-	(*ListClaimsResponse)(nil),       // 21: tgbroker.v1.ListClaimsResponse
-	(*DiagnoseRequest)(nil),          // 22: tgbroker.v1.DiagnoseRequest
-	(*DiagnoseResponse)(nil),         // 23: tgbroker.v1.DiagnoseResponse
-	(*Check)(nil),                    // 24: tgbroker.v1.Check
-	(*WhoAmIRequest)(nil),            // 25: tgbroker.v1.WhoAmIRequest
-	(*WhoAmIResponse)(nil),           // 26: tgbroker.v1.WhoAmIResponse
-	(*Target)(nil),                   // 27: tgbroker.v1.Target
-	(*Result)(nil),                   // 28: tgbroker.v1.Result
-	(*TargetStatus)(nil),             // 29: tgbroker.v1.TargetStatus
-	(*Claim)(nil),                    // 30: tgbroker.v1.Claim
-	(*TargetGroup)(nil),              // 31: tgbroker.v1.TargetGroup
-	(*Grant)(nil),                    // 32: tgbroker.v1.Grant
-	nil,                              // 33: tgbroker.v1.Grant.TargetGroupTagsEntry
-	(*durationpb.Duration)(nil),      // 34: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),    // 35: google.protobuf.Timestamp
-	(*status.Status)(nil),            // 36: google.rpc.Status
+	(*SyncIngressRequest)(nil),       // 8: tgbroker.v1.SyncIngressRequest
+	(*SyncIngressResponse)(nil),      // 9: tgbroker.v1.SyncIngressResponse
+	(*IngressRule)(nil),              // 10: tgbroker.v1.IngressRule
+	(*IngressResult)(nil),            // 11: tgbroker.v1.IngressResult
+	(*ListIngressRequest)(nil),       // 12: tgbroker.v1.ListIngressRequest
+	(*ListIngressResponse)(nil),      // 13: tgbroker.v1.ListIngressResponse
+	(*IngressClaim)(nil),             // 14: tgbroker.v1.IngressClaim
+	(*RestoreRequest)(nil),           // 15: tgbroker.v1.RestoreRequest
+	(*RestoreResponse)(nil),          // 16: tgbroker.v1.RestoreResponse
+	(*ListRequest)(nil),              // 17: tgbroker.v1.ListRequest
+	(*ListResponse)(nil),             // 18: tgbroker.v1.ListResponse
+	(*ListTargetGroupsRequest)(nil),  // 19: tgbroker.v1.ListTargetGroupsRequest
+	(*ListTargetGroupsResponse)(nil), // 20: tgbroker.v1.ListTargetGroupsResponse
+	(*GetTargetGroupRequest)(nil),    // 21: tgbroker.v1.GetTargetGroupRequest
+	(*GetTargetGroupResponse)(nil),   // 22: tgbroker.v1.GetTargetGroupResponse
+	(*RenewRequest)(nil),             // 23: tgbroker.v1.RenewRequest
+	(*RenewResponse)(nil),            // 24: tgbroker.v1.RenewResponse
+	(*WatchRequest)(nil),             // 25: tgbroker.v1.WatchRequest
+	(*WatchResponse)(nil),            // 26: tgbroker.v1.WatchResponse
+	(*ListClaimsRequest)(nil),        // 27: tgbroker.v1.ListClaimsRequest
+	(*ListClaimsResponse)(nil),       // 28: tgbroker.v1.ListClaimsResponse
+	(*DiagnoseRequest)(nil),          // 29: tgbroker.v1.DiagnoseRequest
+	(*DiagnoseResponse)(nil),         // 30: tgbroker.v1.DiagnoseResponse
+	(*Check)(nil),                    // 31: tgbroker.v1.Check
+	(*WhoAmIRequest)(nil),            // 32: tgbroker.v1.WhoAmIRequest
+	(*WhoAmIResponse)(nil),           // 33: tgbroker.v1.WhoAmIResponse
+	(*Target)(nil),                   // 34: tgbroker.v1.Target
+	(*Result)(nil),                   // 35: tgbroker.v1.Result
+	(*TargetStatus)(nil),             // 36: tgbroker.v1.TargetStatus
+	(*Claim)(nil),                    // 37: tgbroker.v1.Claim
+	(*TargetGroup)(nil),              // 38: tgbroker.v1.TargetGroup
+	(*Grant)(nil),                    // 39: tgbroker.v1.Grant
+	nil,                              // 40: tgbroker.v1.Grant.TargetGroupTagsEntry
+	(*durationpb.Duration)(nil),      // 41: google.protobuf.Duration
+	(*status.Status)(nil),            // 42: google.rpc.Status
+	(*timestamppb.Timestamp)(nil),    // 43: google.protobuf.Timestamp
 }
 var file_tgbroker_v1_broker_proto_depIdxs = []int32{
-	27, // 0: tgbroker.v1.RegisterRequest.targets:type_name -> tgbroker.v1.Target
-	34, // 1: tgbroker.v1.RegisterRequest.ttl:type_name -> google.protobuf.Duration
-	28, // 2: tgbroker.v1.RegisterResponse.results:type_name -> tgbroker.v1.Result
-	27, // 3: tgbroker.v1.DeregisterRequest.targets:type_name -> tgbroker.v1.Target
-	28, // 4: tgbroker.v1.DeregisterResponse.results:type_name -> tgbroker.v1.Result
-	27, // 5: tgbroker.v1.SyncRequest.targets:type_name -> tgbroker.v1.Target
-	34, // 6: tgbroker.v1.SyncRequest.ttl:type_name -> google.protobuf.Duration
-	28, // 7: tgbroker.v1.SyncResponse.results:type_name -> tgbroker.v1.Result
-	28, // 8: tgbroker.v1.SyncResponse.released:type_name -> tgbroker.v1.Result
-	27, // 9: tgbroker.v1.RestoreRequest.targets:type_name -> tgbroker.v1.Target
-	28, // 10: tgbroker.v1.RestoreResponse.results:type_name -> tgbroker.v1.Result
-	29, // 11: tgbroker.v1.ListResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	31, // 12: tgbroker.v1.ListTargetGroupsResponse.target_groups:type_name -> tgbroker.v1.TargetGroup
-	31, // 13: tgbroker.v1.GetTargetGroupResponse.target_group:type_name -> tgbroker.v1.TargetGroup
-	29, // 14: tgbroker.v1.RenewResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	27, // 15: tgbroker.v1.WatchRequest.targets:type_name -> tgbroker.v1.Target
-	29, // 16: tgbroker.v1.WatchResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	27, // 17: tgbroker.v1.WatchResponse.removed:type_name -> tgbroker.v1.Target
-	35, // 18: tgbroker.v1.WatchResponse.observe_time:type_name -> google.protobuf.Timestamp
-	30, // 19: tgbroker.v1.ListClaimsResponse.claims:type_name -> tgbroker.v1.Claim
-	27, // 20: tgbroker.v1.DiagnoseRequest.target:type_name -> tgbroker.v1.Target
-	24, // 21: tgbroker.v1.DiagnoseResponse.checks:type_name -> tgbroker.v1.Check
-	0,  // 22: tgbroker.v1.Check.status:type_name -> tgbroker.v1.CheckStatus
-	32, // 23: tgbroker.v1.WhoAmIResponse.grants:type_name -> tgbroker.v1.Grant
-	27, // 24: tgbroker.v1.Result.target:type_name -> tgbroker.v1.Target
-	1,  // 25: tgbroker.v1.Result.outcome:type_name -> tgbroker.v1.Outcome
-	36, // 26: tgbroker.v1.Result.error:type_name -> google.rpc.Status
-	27, // 27: tgbroker.v1.TargetStatus.target:type_name -> tgbroker.v1.Target
-	30, // 28: tgbroker.v1.TargetStatus.claims:type_name -> tgbroker.v1.Claim
-	27, // 29: tgbroker.v1.Claim.target:type_name -> tgbroker.v1.Target
-	35, // 30: tgbroker.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
-	35, // 31: tgbroker.v1.Claim.expire_time:type_name -> google.protobuf.Timestamp
-	33, // 32: tgbroker.v1.Grant.target_group_tags:type_name -> tgbroker.v1.Grant.TargetGroupTagsEntry
-	34, // 33: tgbroker.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
-	2,  // 34: tgbroker.v1.BrokerService.Register:input_type -> tgbroker.v1.RegisterRequest
-	4,  // 35: tgbroker.v1.BrokerService.Deregister:input_type -> tgbroker.v1.DeregisterRequest
-	6,  // 36: tgbroker.v1.BrokerService.Sync:input_type -> tgbroker.v1.SyncRequest
-	8,  // 37: tgbroker.v1.BrokerService.Restore:input_type -> tgbroker.v1.RestoreRequest
-	10, // 38: tgbroker.v1.BrokerService.List:input_type -> tgbroker.v1.ListRequest
-	12, // 39: tgbroker.v1.BrokerService.ListTargetGroups:input_type -> tgbroker.v1.ListTargetGroupsRequest
-	14, // 40: tgbroker.v1.BrokerService.GetTargetGroup:input_type -> tgbroker.v1.GetTargetGroupRequest
-	16, // 41: tgbroker.v1.BrokerService.Renew:input_type -> tgbroker.v1.RenewRequest
-	18, // 42: tgbroker.v1.BrokerService.Watch:input_type -> tgbroker.v1.WatchRequest
-	20, // 43: tgbroker.v1.BrokerService.ListClaims:input_type -> tgbroker.v1.ListClaimsRequest
-	22, // 44: tgbroker.v1.BrokerService.Diagnose:input_type -> tgbroker.v1.DiagnoseRequest
-	25, // 45: tgbroker.v1.BrokerService.WhoAmI:input_type -> tgbroker.v1.WhoAmIRequest
-	3,  // 46: tgbroker.v1.BrokerService.Register:output_type -> tgbroker.v1.RegisterResponse
-	5,  // 47: tgbroker.v1.BrokerService.Deregister:output_type -> tgbroker.v1.DeregisterResponse
-	7,  // 48: tgbroker.v1.BrokerService.Sync:output_type -> tgbroker.v1.SyncResponse
-	9,  // 49: tgbroker.v1.BrokerService.Restore:output_type -> tgbroker.v1.RestoreResponse
-	11, // 50: tgbroker.v1.BrokerService.List:output_type -> tgbroker.v1.ListResponse
-	13, // 51: tgbroker.v1.BrokerService.ListTargetGroups:output_type -> tgbroker.v1.ListTargetGroupsResponse
-	15, // 52: tgbroker.v1.BrokerService.GetTargetGroup:output_type -> tgbroker.v1.GetTargetGroupResponse
-	17, // 53: tgbroker.v1.BrokerService.Renew:output_type -> tgbroker.v1.RenewResponse
-	19, // 54: tgbroker.v1.BrokerService.Watch:output_type -> tgbroker.v1.WatchResponse
-	21, // 55: tgbroker.v1.BrokerService.ListClaims:output_type -> tgbroker.v1.ListClaimsResponse
-	23, // 56: tgbroker.v1.BrokerService.Diagnose:output_type -> tgbroker.v1.DiagnoseResponse
-	26, // 57: tgbroker.v1.BrokerService.WhoAmI:output_type -> tgbroker.v1.WhoAmIResponse
-	46, // [46:58] is the sub-list for method output_type
-	34, // [34:46] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	34, // 0: tgbroker.v1.RegisterRequest.targets:type_name -> tgbroker.v1.Target
+	41, // 1: tgbroker.v1.RegisterRequest.ttl:type_name -> google.protobuf.Duration
+	35, // 2: tgbroker.v1.RegisterResponse.results:type_name -> tgbroker.v1.Result
+	34, // 3: tgbroker.v1.DeregisterRequest.targets:type_name -> tgbroker.v1.Target
+	35, // 4: tgbroker.v1.DeregisterResponse.results:type_name -> tgbroker.v1.Result
+	34, // 5: tgbroker.v1.SyncRequest.targets:type_name -> tgbroker.v1.Target
+	41, // 6: tgbroker.v1.SyncRequest.ttl:type_name -> google.protobuf.Duration
+	35, // 7: tgbroker.v1.SyncResponse.results:type_name -> tgbroker.v1.Result
+	35, // 8: tgbroker.v1.SyncResponse.released:type_name -> tgbroker.v1.Result
+	10, // 9: tgbroker.v1.SyncIngressRequest.rules:type_name -> tgbroker.v1.IngressRule
+	41, // 10: tgbroker.v1.SyncIngressRequest.ttl:type_name -> google.protobuf.Duration
+	11, // 11: tgbroker.v1.SyncIngressResponse.results:type_name -> tgbroker.v1.IngressResult
+	11, // 12: tgbroker.v1.SyncIngressResponse.released:type_name -> tgbroker.v1.IngressResult
+	10, // 13: tgbroker.v1.IngressResult.rule:type_name -> tgbroker.v1.IngressRule
+	1,  // 14: tgbroker.v1.IngressResult.outcome:type_name -> tgbroker.v1.Outcome
+	42, // 15: tgbroker.v1.IngressResult.error:type_name -> google.rpc.Status
+	14, // 16: tgbroker.v1.ListIngressResponse.claims:type_name -> tgbroker.v1.IngressClaim
+	10, // 17: tgbroker.v1.IngressClaim.rule:type_name -> tgbroker.v1.IngressRule
+	37, // 18: tgbroker.v1.IngressClaim.claim:type_name -> tgbroker.v1.Claim
+	34, // 19: tgbroker.v1.RestoreRequest.targets:type_name -> tgbroker.v1.Target
+	35, // 20: tgbroker.v1.RestoreResponse.results:type_name -> tgbroker.v1.Result
+	36, // 21: tgbroker.v1.ListResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	38, // 22: tgbroker.v1.ListTargetGroupsResponse.target_groups:type_name -> tgbroker.v1.TargetGroup
+	38, // 23: tgbroker.v1.GetTargetGroupResponse.target_group:type_name -> tgbroker.v1.TargetGroup
+	36, // 24: tgbroker.v1.RenewResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	34, // 25: tgbroker.v1.WatchRequest.targets:type_name -> tgbroker.v1.Target
+	36, // 26: tgbroker.v1.WatchResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	34, // 27: tgbroker.v1.WatchResponse.removed:type_name -> tgbroker.v1.Target
+	43, // 28: tgbroker.v1.WatchResponse.observe_time:type_name -> google.protobuf.Timestamp
+	37, // 29: tgbroker.v1.ListClaimsResponse.claims:type_name -> tgbroker.v1.Claim
+	34, // 30: tgbroker.v1.DiagnoseRequest.target:type_name -> tgbroker.v1.Target
+	31, // 31: tgbroker.v1.DiagnoseResponse.checks:type_name -> tgbroker.v1.Check
+	0,  // 32: tgbroker.v1.Check.status:type_name -> tgbroker.v1.CheckStatus
+	39, // 33: tgbroker.v1.WhoAmIResponse.grants:type_name -> tgbroker.v1.Grant
+	34, // 34: tgbroker.v1.Result.target:type_name -> tgbroker.v1.Target
+	1,  // 35: tgbroker.v1.Result.outcome:type_name -> tgbroker.v1.Outcome
+	42, // 36: tgbroker.v1.Result.error:type_name -> google.rpc.Status
+	34, // 37: tgbroker.v1.TargetStatus.target:type_name -> tgbroker.v1.Target
+	37, // 38: tgbroker.v1.TargetStatus.claims:type_name -> tgbroker.v1.Claim
+	34, // 39: tgbroker.v1.Claim.target:type_name -> tgbroker.v1.Target
+	43, // 40: tgbroker.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
+	43, // 41: tgbroker.v1.Claim.expire_time:type_name -> google.protobuf.Timestamp
+	40, // 42: tgbroker.v1.Grant.target_group_tags:type_name -> tgbroker.v1.Grant.TargetGroupTagsEntry
+	41, // 43: tgbroker.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
+	2,  // 44: tgbroker.v1.BrokerService.Register:input_type -> tgbroker.v1.RegisterRequest
+	4,  // 45: tgbroker.v1.BrokerService.Deregister:input_type -> tgbroker.v1.DeregisterRequest
+	6,  // 46: tgbroker.v1.BrokerService.Sync:input_type -> tgbroker.v1.SyncRequest
+	8,  // 47: tgbroker.v1.BrokerService.SyncIngress:input_type -> tgbroker.v1.SyncIngressRequest
+	12, // 48: tgbroker.v1.BrokerService.ListIngress:input_type -> tgbroker.v1.ListIngressRequest
+	15, // 49: tgbroker.v1.BrokerService.Restore:input_type -> tgbroker.v1.RestoreRequest
+	17, // 50: tgbroker.v1.BrokerService.List:input_type -> tgbroker.v1.ListRequest
+	19, // 51: tgbroker.v1.BrokerService.ListTargetGroups:input_type -> tgbroker.v1.ListTargetGroupsRequest
+	21, // 52: tgbroker.v1.BrokerService.GetTargetGroup:input_type -> tgbroker.v1.GetTargetGroupRequest
+	23, // 53: tgbroker.v1.BrokerService.Renew:input_type -> tgbroker.v1.RenewRequest
+	25, // 54: tgbroker.v1.BrokerService.Watch:input_type -> tgbroker.v1.WatchRequest
+	27, // 55: tgbroker.v1.BrokerService.ListClaims:input_type -> tgbroker.v1.ListClaimsRequest
+	29, // 56: tgbroker.v1.BrokerService.Diagnose:input_type -> tgbroker.v1.DiagnoseRequest
+	32, // 57: tgbroker.v1.BrokerService.WhoAmI:input_type -> tgbroker.v1.WhoAmIRequest
+	3,  // 58: tgbroker.v1.BrokerService.Register:output_type -> tgbroker.v1.RegisterResponse
+	5,  // 59: tgbroker.v1.BrokerService.Deregister:output_type -> tgbroker.v1.DeregisterResponse
+	7,  // 60: tgbroker.v1.BrokerService.Sync:output_type -> tgbroker.v1.SyncResponse
+	9,  // 61: tgbroker.v1.BrokerService.SyncIngress:output_type -> tgbroker.v1.SyncIngressResponse
+	13, // 62: tgbroker.v1.BrokerService.ListIngress:output_type -> tgbroker.v1.ListIngressResponse
+	16, // 63: tgbroker.v1.BrokerService.Restore:output_type -> tgbroker.v1.RestoreResponse
+	18, // 64: tgbroker.v1.BrokerService.List:output_type -> tgbroker.v1.ListResponse
+	20, // 65: tgbroker.v1.BrokerService.ListTargetGroups:output_type -> tgbroker.v1.ListTargetGroupsResponse
+	22, // 66: tgbroker.v1.BrokerService.GetTargetGroup:output_type -> tgbroker.v1.GetTargetGroupResponse
+	24, // 67: tgbroker.v1.BrokerService.Renew:output_type -> tgbroker.v1.RenewResponse
+	26, // 68: tgbroker.v1.BrokerService.Watch:output_type -> tgbroker.v1.WatchResponse
+	28, // 69: tgbroker.v1.BrokerService.ListClaims:output_type -> tgbroker.v1.ListClaimsResponse
+	30, // 70: tgbroker.v1.BrokerService.Diagnose:output_type -> tgbroker.v1.DiagnoseResponse
+	33, // 71: tgbroker.v1.BrokerService.WhoAmI:output_type -> tgbroker.v1.WhoAmIResponse
+	58, // [58:72] is the sub-list for method output_type
+	44, // [44:58] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_tgbroker_v1_broker_proto_init() }
@@ -2713,7 +3307,7 @@ func file_tgbroker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tgbroker_v1_broker_proto_rawDesc), len(file_tgbroker_v1_broker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   32,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

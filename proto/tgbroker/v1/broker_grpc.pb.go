@@ -22,6 +22,8 @@ const (
 	BrokerService_Register_FullMethodName         = "/tgbroker.v1.BrokerService/Register"
 	BrokerService_Deregister_FullMethodName       = "/tgbroker.v1.BrokerService/Deregister"
 	BrokerService_Sync_FullMethodName             = "/tgbroker.v1.BrokerService/Sync"
+	BrokerService_SyncIngress_FullMethodName      = "/tgbroker.v1.BrokerService/SyncIngress"
+	BrokerService_ListIngress_FullMethodName      = "/tgbroker.v1.BrokerService/ListIngress"
 	BrokerService_Restore_FullMethodName          = "/tgbroker.v1.BrokerService/Restore"
 	BrokerService_List_FullMethodName             = "/tgbroker.v1.BrokerService/List"
 	BrokerService_ListTargetGroups_FullMethodName = "/tgbroker.v1.BrokerService/ListTargetGroups"
@@ -56,6 +58,13 @@ type BrokerServiceClient interface {
 	// whole set is refused, for any cause but quota, nothing is released. Needs
 	// "register", unless the set is empty.
 	Sync(ctx context.Context, in *SyncRequest, opts ...grpc.CallOption) (*SyncResponse, error)
+	// SyncIngress makes these the security-group rules that the caller claims for
+	// its targets in a group, which it must have registered first. A released rule
+	// is removed once nobody claims it and no target of the group needs it. Needs
+	// "ingress", unless the set is empty.
+	SyncIngress(ctx context.Context, in *SyncIngressRequest, opts ...grpc.CallOption) (*SyncIngressResponse, error)
+	// ListIngress shows who claims which rules for a group. Needs "list".
+	ListIngress(ctx context.Context, in *ListIngressRequest, opts ...grpc.CallOption) (*ListIngressResponse, error)
 	// Restore ends an eviction. It creates no claim. Needs "evict".
 	Restore(ctx context.Context, in *RestoreRequest, opts ...grpc.CallOption) (*RestoreResponse, error)
 	// List shows a group's targets with their health and claims. Needs "list".
@@ -114,6 +123,26 @@ func (c *brokerServiceClient) Sync(ctx context.Context, in *SyncRequest, opts ..
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SyncResponse)
 	err := c.cc.Invoke(ctx, BrokerService_Sync_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerServiceClient) SyncIngress(ctx context.Context, in *SyncIngressRequest, opts ...grpc.CallOption) (*SyncIngressResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SyncIngressResponse)
+	err := c.cc.Invoke(ctx, BrokerService_SyncIngress_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerServiceClient) ListIngress(ctx context.Context, in *ListIngressRequest, opts ...grpc.CallOption) (*ListIngressResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListIngressResponse)
+	err := c.cc.Invoke(ctx, BrokerService_ListIngress_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -242,6 +271,13 @@ type BrokerServiceServer interface {
 	// whole set is refused, for any cause but quota, nothing is released. Needs
 	// "register", unless the set is empty.
 	Sync(context.Context, *SyncRequest) (*SyncResponse, error)
+	// SyncIngress makes these the security-group rules that the caller claims for
+	// its targets in a group, which it must have registered first. A released rule
+	// is removed once nobody claims it and no target of the group needs it. Needs
+	// "ingress", unless the set is empty.
+	SyncIngress(context.Context, *SyncIngressRequest) (*SyncIngressResponse, error)
+	// ListIngress shows who claims which rules for a group. Needs "list".
+	ListIngress(context.Context, *ListIngressRequest) (*ListIngressResponse, error)
 	// Restore ends an eviction. It creates no claim. Needs "evict".
 	Restore(context.Context, *RestoreRequest) (*RestoreResponse, error)
 	// List shows a group's targets with their health and claims. Needs "list".
@@ -284,6 +320,12 @@ func (UnimplementedBrokerServiceServer) Deregister(context.Context, *DeregisterR
 }
 func (UnimplementedBrokerServiceServer) Sync(context.Context, *SyncRequest) (*SyncResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Sync not implemented")
+}
+func (UnimplementedBrokerServiceServer) SyncIngress(context.Context, *SyncIngressRequest) (*SyncIngressResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SyncIngress not implemented")
+}
+func (UnimplementedBrokerServiceServer) ListIngress(context.Context, *ListIngressRequest) (*ListIngressResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListIngress not implemented")
 }
 func (UnimplementedBrokerServiceServer) Restore(context.Context, *RestoreRequest) (*RestoreResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Restore not implemented")
@@ -383,6 +425,42 @@ func _BrokerService_Sync_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(BrokerServiceServer).Sync(ctx, req.(*SyncRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BrokerService_SyncIngress_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SyncIngressRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServiceServer).SyncIngress(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BrokerService_SyncIngress_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServiceServer).SyncIngress(ctx, req.(*SyncIngressRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BrokerService_ListIngress_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListIngressRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServiceServer).ListIngress(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BrokerService_ListIngress_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServiceServer).ListIngress(ctx, req.(*ListIngressRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -560,6 +638,14 @@ var BrokerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Sync",
 			Handler:    _BrokerService_Sync_Handler,
+		},
+		{
+			MethodName: "SyncIngress",
+			Handler:    _BrokerService_SyncIngress_Handler,
+		},
+		{
+			MethodName: "ListIngress",
+			Handler:    _BrokerService_ListIngress_Handler,
 		},
 		{
 			MethodName: "Restore",

@@ -1,0 +1,180 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Source is where an ingress rule admits traffic from: a security group's id, or a canonical CIDR.
+type Source string
+
+var securityGroupSyntax = regexp.MustCompile(`^sg-[0-9a-f]{1,32}$`)
+
+// ParseSource reads a source. It refuses a CIDR that AWS would widen.
+func ParseSource(s string) (Source, error) {
+	if securityGroupSyntax.MatchString(s) {
+		return Source(s), nil
+	}
+	switch cidr, err := netip.ParsePrefix(s); {
+	case err != nil || cidr.Addr().Is4In6():
+		return "", fmt.Errorf("%s is not a security group's id or a CIDR, such as sg-0123456789abcdef0 or 10.0.0.0/16", Quote(s))
+	case cidr != cidr.Masked():
+		return "", fmt.Errorf("%s has bits beyond its prefix: write %s for the range, or %s/%d for the one address", Quote(s), cidr.Masked(), cidr.Addr(), cidr.Addr().BitLen())
+	default:
+		return Source(cidr.String()), nil
+	}
+}
+
+// CIDR returns the source's range, unless it is a security group.
+func (s Source) CIDR() (netip.Prefix, bool) {
+	cidr, err := netip.ParsePrefix(string(s))
+	return cidr, err == nil
+}
+
+// Includes reports whether whatever comes from other comes from s.
+func (s Source) Includes(other Source) bool {
+	outer, _ := s.CIDR()
+	inner, isRange := other.CIDR()
+	return s == other || isRange && outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
+}
+
+// Ingress is what a rule admits. Both ends of its ports are included.
+type Ingress struct {
+	Source    Source
+	Transport Transport
+	From, To  Port
+}
+
+// String returns PROTOCOL:PORT[-PORT]:SOURCE.
+func (i Ingress) String() string {
+	if i.From == i.To {
+		return fmt.Sprintf("%s:%d:%s", i.Transport, i.From, i.Source)
+	}
+	return fmt.Sprintf("%s:%d-%d:%s", i.Transport, i.From, i.To, i.Source)
+}
+
+// Check says what is wrong with a stored value.
+func (i Ingress) Check() error {
+	if source, err := ParseSource(string(i.Source)); err != nil || source != i.Source || i.Transport != TCP && i.Transport != UDP || i.From == 0 || i.To < i.From {
+		return fmt.Errorf("%s is not an ingress rule", Quote(i.String()))
+	}
+	return nil
+}
+
+// Opens reports whether the rule is for that port.
+func (i Ingress) Opens(transport Transport, port Port) bool {
+	return (i.Transport == transport || i.Transport == AnyTransport) && i.From <= port && port <= i.To
+}
+
+// SecurityGroup is a security group with where it is.
+type SecurityGroup struct {
+	Lane
+	ID SecurityGroupID
+}
+
+// Opening is an ingress rule of one security group.
+type Opening struct {
+	SecurityGroup
+	Ingress
+}
+
+func (o Opening) String() string { return string(o.ID) + " " + o.Ingress.String() }
+
+// Compare orders openings by place, and then by what they admit.
+func (o Opening) Compare(other Opening) int {
+	return cmp.Or(cmp.Compare(o.Lane.String(), other.Lane.String()), cmp.Compare(o.String(), other.String()))
+}
+
+// RuleTag is on every rule that the broker creates. Its value is the record's RuleMark.
+const RuleTag = "tgbroker/rule"
+
+// RuleMark is unique to one record, so it tells its rule from an identical one that anyone else made.
+type RuleMark string
+
+// RuleClaim says that a holder's targets in a group need a rule. Once it is
+// released it stays, as ClaimReleasing, until that group's targets can do without.
+type RuleClaim struct {
+	Claim
+	Group GroupRef
+}
+
+// RuleRecord is all that the broker must remember about one rule.
+type RuleRecord struct {
+	Opening Opening
+	Mark    RuleMark
+	Claims  []RuleClaim
+	// DoubtUntil is how long a read may miss a rule that the broker asked for. It is stored before the call.
+	DoubtUntil time.Time
+}
+
+// ClaimOf returns the holder's claim for the group, or nil. It points into Claims.
+func (r RuleRecord) ClaimOf(holder Holder, group GroupRef) *RuleClaim {
+	if i := slices.IndexFunc(r.Claims, func(c RuleClaim) bool { return c.Holder() == holder && c.Group == group }); i >= 0 {
+		return &r.Claims[i]
+	}
+	return nil
+}
+
+// Check says what is wrong with a stored record.
+func (r RuleRecord) Check() error {
+	_, badAccount := ParseAccountID(string(r.Opening.Account))
+	_, badRegion := ParseRegion(string(r.Opening.Region))
+	if err := cmp.Or(badAccount, badRegion, r.Opening.Check()); err != nil {
+		return err
+	}
+	if r.Mark == "" || !securityGroupSyntax.MatchString(string(r.Opening.ID)) {
+		return fmt.Errorf("rule %s lacks its mark or its security group", Quote(r.Opening.String()))
+	}
+	for i, claim := range r.Claims {
+		if !claim.State.Known() || claim.TTL < 0 || claim.Group.ByName() || r.ClaimOf(claim.Holder(), claim.Group) != &r.Claims[i] {
+			return fmt.Errorf("the claim of %s on rule %s has an unknown state, a negative ttl or no ARN, or is there twice", Quote(string(claim.Caller.Principal)), r.Opening)
+		}
+	}
+	return nil
+}
+
+// Contents is everything in a store.
+type Contents struct {
+	Groups []GroupRecords
+	Rules  []RuleRecord
+}
+
+// TagSelector matches the resources that have a tag. It is zero for none.
+type TagSelector struct {
+	Key string
+	// Value is empty for any.
+	Value string
+}
+
+// Matches reports whether the tags have it.
+func (s TagSelector) Matches(tags Tags) bool {
+	value, has := tags[s.Key]
+	return has && cmp.Or(s.Value, value) == value
+}
+
+func (s TagSelector) String() string { return Quote(strings.TrimSuffix(s.Key+"="+s.Value, "=")) }
+
+// IngressSettings are an account's, for its security groups.
+type IngressSettings struct {
+	// RoleARN, if set, is used in place of the account's own role.
+	RoleARN    string
+	ExternalID Secret
+	// SecurityGroupTag picks one of an interface's groups.
+	SecurityGroupTag TagSelector
+	// RuleTags go on each new rule.
+	RuleTags Tags
+}
+
+// ForIngress returns the mapping through which the account's security groups are reached.
+func (m AccountMapping) ForIngress() AccountMapping {
+	if m.Ingress.RoleARN != "" {
+		m.RoleARN, m.ExternalID, m.UseBrokerIdentity = m.Ingress.RoleARN, m.Ingress.ExternalID, false
+		m.Partition = Partition(strings.Split(m.RoleARN, ":")[1])
+	}
+	return m
+}

@@ -1,0 +1,75 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// IngressBounds are the rules that a grant lets its callers ask for. The zero value allows none.
+type IngressBounds struct {
+	// SecurityGroups may be given rules.
+	SecurityGroups []Pattern
+	// Sources are patterns for security groups, and CIDRs that allow any range within them.
+	Sources []Pattern
+	Ports   []PortRange
+}
+
+var securityGroupPattern = regexp.MustCompile(`^sg-[0-9a-f*]+$`)
+
+// ParseSecurityGroupPattern reads an id, in which * may stand for any digits.
+func ParseSecurityGroupPattern(s string) (Pattern, error) {
+	if !securityGroupPattern.MatchString(s) {
+		return "", fmt.Errorf("%s is not a security group's id, or sg-* for any", model.Quote(s))
+	}
+	return Pattern(s), nil
+}
+
+// ParseSourcePattern reads that, or a CIDR. No pattern matches an address, so the whole internet has to be spelled out.
+func ParseSourcePattern(s string) (Pattern, error) {
+	if strings.HasPrefix(s, "sg-") {
+		return ParseSecurityGroupPattern(s)
+	}
+	source, err := model.ParseSource(s)
+	return Pattern(source), err
+}
+
+// objection says which bound excludes the rule, or "" if none does. A security group that is not known yet passes.
+func (b IngressBounds) objection(o model.Opening) string {
+	switch {
+	case len(b.SecurityGroups) == 0:
+		return "has no `ingress` bounds, so it allows no rule"
+	case !slices.ContainsFunc(b.Sources, func(p Pattern) bool { return p.Match(string(o.Source)) || model.Source(p).Includes(o.Source) }):
+		return fmt.Sprintf("does not allow the source %s: its ingress.sources are %v", o.Source, b.Sources)
+	case !slices.ContainsFunc(b.Ports, func(r PortRange) bool { return r.From <= o.From && o.To <= r.To }):
+		return fmt.Sprintf("does not allow port %s: its ingress.ports are %v", PortRange{o.From, o.To}, b.Ports)
+	case o.ID != "" && !slices.ContainsFunc(b.SecurityGroups, func(p Pattern) bool { return p.Match(string(o.ID)) }):
+		return fmt.Sprintf("does not allow security group %s: its ingress.securityGroups are %v", o.ID, b.SecurityGroups)
+	}
+	return ""
+}
+
+// CheckRule returns the first grant that covers the rule, or fails with PolicyDenied.
+func (s Scope) CheckRule(o model.Opening) (GrantName, error) {
+	if _, err := s.Check(nil); err != nil {
+		return "", err
+	}
+	var objections []string
+	for _, grant := range s.grants {
+		objection := cmp.Or(grant.Ingress.objection(o), grant.leaseObjection(s.ttl))
+		if objection == "" {
+			return grant.Name, nil
+		}
+		objections = append(objections, fmt.Sprintf("grant %q %s", grant.Name, objection))
+	}
+	return "", s.deny(" "+o.Ingress.String()+" for", model.Clip(strings.Join(objections, "; "), 1000))
+}
+
+// RestsOnTags reports whether the group's tags could change which of the scope's grants cover it.
+func (s Scope) RestsOnTags(group model.GroupRef) bool {
+	return slices.ContainsFunc(s.matching(group).grants, func(g *Grant) bool { return len(g.TargetGroupTags) > 0 })
+}

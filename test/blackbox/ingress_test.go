@@ -1,0 +1,230 @@
+package blackbox
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/awssim"
+	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
+	"github.com/tgbroker/tgbroker/test/rig"
+)
+
+const (
+	subnets = "10.0.0.0/16"
+	drain   = 5 * time.Minute
+)
+
+// walled starts a broker, and registers 10.0.1.1 behind a closed port.
+func walled(w *rig.World, config rig.Config) (rig.Walled, *rig.Client) {
+	g := w.AddWalled(awssim.GroupSpec{})
+	if config.Grants == "" {
+		config.Grants = rig.IngressGrant
+	}
+	w.Start(config)
+	pod := w.Pod("a")
+	pod.Register(g.ARN(), "10.0.1.1").Want("REGISTERED")
+	return g, pod
+}
+
+func wantOpen(w *rig.World, group *awssim.SecurityGroup, rules ...string) {
+	w.T.Helper()
+	rig.Equal(w.T, "the open ports", rig.OpenPorts(group), rules)
+}
+
+func ec2Writes(w *rig.World) int {
+	return w.Count(awssim.AuthorizeIngress) + w.Count(awssim.RevokeIngress)
+}
+
+func ruleClaims(w *rig.World, c *rig.Client, group string) (claims []*pb.Claim) {
+	for token, more := "", true; more; more = token != "" {
+		page, err := c.API.ListIngress(c.Context(), &pb.ListIngressRequest{TargetGroup: group, PageSize: 1, PageToken: token})
+		rig.Must(w.T, err)
+		for _, claim := range page.GetClaims() {
+			claims = append(claims, claim.GetClaim())
+		}
+		token = page.GetNextPageToken()
+	}
+	return claims
+}
+
+func TestARuleIsSharedAndGoesOnlyAfterItsLastClaimAndTarget(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		b, rule, open := w.Pod("b"), rig.From(g.Balancer.ID(), 8080), "8080 "+g.Balancer.ID()
+		b.Register(g.ARN(), "10.0.1.2").Want("REGISTERED")
+		rig.Pass(time.Minute)
+		rig.Equal(w.T, "health behind the closed port", a.List(g.ARN())["10.0.1.1:8080"].GetReason(), "Target.Timeout")
+		a.DryRun().Open(g.ARN(), rule).Want("VALID")
+		wantOpen(w, g.Node)
+		a.Open(g.ARN(), rule).Want("REGISTERED")
+		b.Open(rig.Name(g.Group), rule, rule).Want("REGISTERED")
+		rig.Pass(time.Minute)
+		rig.Equal(w.T, "health", a.List(g.ARN())["10.0.1.1:8080"].GetState(), "healthy")
+		rig.Equal(w.T, "writes and claims", []int{ec2Writes(w), len(ruleClaims(w, a, g.ARN()))}, []int{1, 2})
+
+		a.Deregister(g.ARN(), "10.0.1.1").Want("DEREGISTERED")
+		rig.Equal(w.T, "the first release", a.Close(g.ARN()), []string{"STILL_CLAIMED"})
+		w.Restart()
+		rig.Pass(2 * drain)
+		rig.Equal(w.T, "the last release", b.Close(g.ARN()), []string{"STILL_NEEDED"})
+		rig.Pass(2 * drain)
+		b.Deregister(g.ARN(), "10.0.1.2").Want("DEREGISTERED")
+		rig.Pass(drain - time.Second)
+		wantOpen(w, g.Node, open)
+		rig.Equal(w.T, "closing rules", w.Metric("tgbroker_ingress_rules", `state="closing"`), 1)
+
+		blind := w.Sim.Inject(awssim.Fault{Match: awssim.Filter{Action: awssim.DescribeTargetHealth}, Effect: awssim.Drop})
+		rig.Pass(drain)
+		wantOpen(w, g.Node, open)
+		blind.Remove()
+		rig.Pass(time.Minute)
+		wantOpen(w, g.Node)
+		rig.Equal(w.T, "claims", len(ruleClaims(w, a, g.ARN())), 0)
+		opening := fmt.Sprintf("[%s tcp:8080:%s]", g.Node.ID(), g.Balancer.ID())
+		rig.Contains(w.T, fmt.Sprint(w.Audit()), "shop:web ingress "+opening+" REGISTERED", "ingress "+opening+" STILL_NEEDED", "tgbroker close_rule "+opening+" DEREGISTERED")
+		rig.Pass(drain)
+		calls := w.Sim.Count(awssim.Filter{Service: awssim.EC2})
+		rig.Pass(time.Hour)
+		rig.Equal(w.T, "calls to EC2 once nothing is left", w.Sim.Count(awssim.Filter{Service: awssim.EC2}), calls)
+	})
+}
+
+func TestARuleThatIsReplacedOrServesNoTargetClosesAtOnce(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g := w.AddWalled(awssim.GroupSpec{HealthCheckPort: 9000})
+		w.Start(rig.Config{Grants: rig.IngressGrant})
+		a := w.Pod("a")
+		a.Register(g.ARN(), "10.0.1.1").Want("REGISTERED")
+		a.Open(g.ARN(), rig.From(subnets, 8080), rig.From(subnets, 8085), rig.From(subnets, 9000)).Want("REGISTERED")
+		_, released := a.SyncIngress(g.ARN(), rig.From(g.Balancer.ID(), 8080))
+		rig.Equal(w.T, "a narrowed source, a spare port and the health checks' port", released, []string{"DEREGISTERED", "DEREGISTERED", "STILL_NEEDED"})
+		g.Node.Allow(awssim.Rule{From: 8999, To: 9001, CIDR: "10.0.0.0/8"})
+		rig.Pass(time.Minute)
+		wantOpen(w, g.Node, "8080 "+g.Balancer.ID(), "8999 10.0.0.0/8")
+	})
+}
+
+func TestARuleMadeByHandSurvivesEverything(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		byHand := awssim.Rule{From: 8080, CIDR: subnets}
+		g.Node.Allow(byHand)
+		a.Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED")
+		rig.Equal(w.T, "the release", a.Close(g.ARN()), []string{"UNMANAGED"})
+		rig.Equal(w.T, "writes", ec2Writes(w), 0)
+
+		// Now it takes the place of the broker's own, whose lease then lapses.
+		g.Node.CloseIngress()
+		a.Leasing(time.Minute).Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED")
+		rig.Equal(w.T, "the tags of the broker's own", len(g.Node.Ingress()[0].Tags["tgbroker/rule"]) > 0, true)
+		g.Node.CloseIngress()
+		g.Node.Allow(byHand)
+		made := g.Node.Ingress()
+		a.Deregister(g.ARN(), "10.0.1.1").Want("DEREGISTERED")
+		w.Restart()
+		rig.Pass(time.Hour)
+		rig.Equal(w.T, "the rules", g.Node.Ingress(), made)
+		rig.Equal(w.T, "revocations and claims", []int{w.Count(awssim.RevokeIngress), len(ruleClaims(w, a, g.ARN()))}, []int{0, 0})
+	})
+}
+
+func TestARuleIsHealedUnlessPausedOrUnauthorized(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		a.Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED")
+		for _, c := range []struct {
+			config rig.Config
+			want   []string
+		}{
+			{rig.Config{Grants: rig.IngressGrant}, []string{"8080 " + subnets}},
+			{rig.Config{Grants: rig.IngressGrant, Extra: "paused: true"}, nil},
+			{rig.Config{Grants: strings.Replace(rig.IngressGrant, "8080-8089", "8081", 1)}, nil},
+		} {
+			w.Reload(c.config)
+			g.Node.CloseIngress()
+			rig.Pass(time.Minute)
+			wantOpen(w, g.Node, c.want...)
+		}
+		rig.Equal(w.T, "flagged", ruleClaims(w, a, g.ARN())[0].GetUnauthorized(), true)
+		rig.Contains(w.T, fmt.Sprint(w.Audit()), "tgbroker open_rule")
+		rig.Equal(w.T, "a release with no grant", a.Close(g.ARN()), []string{"NOT_REGISTERED"})
+	})
+}
+
+func TestALeasedRuleIsRenewedForFreeAndOutlastsItsLapseWhileNeeded(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{Extra: "resyncInterval: 1h"})
+		a = a.Leasing(time.Minute)
+		a.Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED")
+		calls, lines := w.Calls(), len(w.Audit())
+		for range 10 {
+			rig.Pass(20 * time.Second)
+			a.Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED")
+		}
+		rig.Equal(w.T, "calls and audit lines", []int{w.Calls(), len(w.Audit())}, []int{calls, lines})
+		w.Reload(rig.Config{Grants: rig.IngressGrant})
+		rig.Pass(time.Hour)
+		rig.Equal(w.T, "lapsed", ruleClaims(w, a, g.ARN())[0].GetLapsed(), true)
+		wantOpen(w, g.Node, "8080 "+subnets)
+		g.Delete()
+		rig.Pass(time.Minute)
+		wantOpen(w, g.Node)
+	})
+}
+
+func TestAnUnansweredWriteLeavesNoStrayRule(t *testing.T) {
+	for _, fault := range []awssim.Fault{{Effect: awssim.ApplyThenDrop}, {Effect: awssim.ApplyLate, Delay: 3 * time.Minute}} {
+		rig.Run(t, func(w *rig.World) {
+			g, a := walled(w, rig.Config{})
+			fault.Match, fault.Times = awssim.Filter{Action: awssim.AuthorizeIngress}, 1
+			w.Sim.Inject(fault)
+			a.Open(g.ARN(), rig.From(subnets, 8085)).WantError("ELB_UNREACHABLE", "EC2", "the claim stays")
+			a.Close(g.ARN())
+			w.Restart()
+			rig.Pass(10 * time.Minute)
+			wantOpen(w, g.Node)
+			rig.Equal(w.T, "claims", len(ruleClaims(w, a, g.ARN())), 0)
+			rig.Equal(w.T, "the unanswered write has landed", w.Sim.Calls(fault.Match)[0].Code, awssim.OK)
+		})
+	}
+}
+
+func TestARequestOutsideTheGrantReachesNoEC2Write(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		sound, calls := rig.From(subnets, 8080), w.Calls()
+		for says, rule := range map[string]*pb.IngressRule{
+			"source 0.0.0.0/0": rig.From("0.0.0.0/0", 8080), "source ::/0": rig.From("::/0", 8080), "source 10.0.0.0/7": rig.From("10.0.0.0/7", 8080),
+			"port 22": rig.From(subnets, 22), "port 8080-9000": rig.From(subnets, 8080, 9000),
+		} {
+			a.Open(g.ARN(), sound, rule).WantError("POLICY_DENIED", says)
+		}
+		for says, rule := range map[string]*pb.IngressRule{
+			"beyond its prefix": rig.From("10.0.0.1/0", 8080), "source": rig.From("::ffff:10.0.0.0/104", 8080), "from_port": rig.From(subnets, 8080+65536),
+			"to_port": rig.From(subnets, 8080, 80), "protocol": {Source: subnets, FromPort: 8080, Protocol: "-1"},
+		} {
+			a.Open(g.ARN(), rule).WantError("INVALID_REQUEST", says)
+		}
+		_, err := a.API.SyncIngress(a.Context(), &pb.SyncIngressRequest{TargetGroup: g.ARN()})
+		rig.WantError(w.T, err, "INVALID_REQUEST", "allow_empty")
+		a.Open(rig.Shop+"/us-east-1/admin", sound).WantError("POLICY_DENIED")
+		rig.Equal(w.T, "calls to AWS", w.Calls(), calls)
+
+		for edit, says := range map[[2]string]string{
+			{"securityGroups: [sg-*]", "securityGroups: [" + g.Balancer.ID() + "]"}: "security group " + g.Node.ID(),
+			{"list, ingress]", "list]"}:                             `the action "ingress"`,
+			{"    ingress: {", "    # {"}:                           "no `ingress` bounds",
+			{"    cidrs", "    maxTTL: 1m\n    cidrs"}:              "only leases",
+			{"    cidrs", "    targetGroupTags: {a: b}\n    cidrs"}: "covers that group",
+		} {
+			w.Reload(rig.Config{Grants: strings.Replace(rig.IngressGrant, edit[0], edit[1], 1)})
+			a.Open(g.ARN(), sound).WantError("POLICY_DENIED", says)
+		}
+		rig.Equal(w.T, "writes", ec2Writes(w), 0)
+		w.Reload(rig.Config{Grants: strings.Replace(rig.IngressGrant, "sources: [sg-*", `sources: [0.0.0.0/0, "::/0"`, 1)})
+		a.Open(g.ARN(), rig.From("0.0.0.0/0", 8080), rig.From("::/0", 8080)).Want("REGISTERED")
+		a.Open(g.ARN(), rig.From(g.Balancer.ID(), 8080)).WantError("POLICY_DENIED")
+	})
+}
