@@ -176,6 +176,15 @@ grants:
 	equal(t, c.Policy.Grants, []policy.Grant{first, second})
 }
 
+func manualExample(t *testing.T, page string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join("..", "..", "docs", page))
+	check(t, err)
+	_, rest, _ := strings.Cut(string(text), "```yaml\n")
+	example, _, _ := strings.Cut(rest, "```")
+	return example
+}
+
 func TestWarnings(t *testing.T) {
 	grant := func(caller, rest string) string {
 		return fmt.Sprintf("grants: [{name: g, callers: [%q], targetGroups: ['*'], %s}]", caller, rest)
