@@ -16,7 +16,7 @@ builds:
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64]
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
-    ldflags: ["-s -w -X github.com/tgbroker/tgbroker/internal/buildinfo.release=v{{ .Version }}"]
+    ldflags: ["-s -w -X github.com/tgbroker/tgbroker/internal/buildinfo.release={{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
   - {<<: *program, id: broker-sidecar, main: ./cmd/broker-sidecar, binary: broker-sidecar}
   - {<<: *program, id: broker-controller, main: ./cmd/broker-controller, binary: broker-controller}
@@ -29,7 +29,7 @@ checksum:
   name_template: checksums.txt
 
 snapshot:
-  version_template: "{{ incpatch .Version }}-dev.g{{ .ShortCommit }}"
+  version_template: "{{ .Env.VERSION }}" # As for `make install`. GoReleaser's own needs a remote.
 
 release:
   disable: true

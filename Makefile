@@ -25,7 +25,7 @@ install:
 	$(STATIC) go install $(STAMP) ./cmd/...
 
 dist:
-	sed 's/^\(    targets:\) \[.*\]/\1 [$(PLATFORMS)]/' .goreleaser.yaml | env goreleaser release --snapshot --clean --timeout 2h --config -
+	sed 's/^\(    targets:\) \[.*\]/\1 [$(PLATFORMS)]/' .goreleaser.yaml | env VERSION=$(VERSION) goreleaser release --snapshot --clean --timeout 2h --config -
 
 run: build
 	bin/broker dev $(ARGS)

@@ -42,6 +42,7 @@ func TestAnArchiveAndAnInstallWorkWithNoCheckoutInReach(t *testing.T) {
 	clone, gobin, unpacked := filepath.Join(t.TempDir(), "clone"), t.TempDir(), t.TempDir()
 	rig.Output(t, nil, "git", "clone", "--quiet", "file://"+rig.ProjectPath(t, "."), clone)
 	commit := strings.TrimSpace(rig.Output(t, nil, "git", "-C", clone, "describe", "--tags", "--always"))
+	rig.Output(t, nil, "git", "-C", clone, "remote", "remove", "origin") // A checkout may have none.
 	rig.WriteFile(t, filepath.Join(clone, "deploy"), "stray.key", "secret")
 	rig.Output(t, []string{"GOBIN=" + gobin}, "make", "-C", clone, "install", "dist", "PLATFORMS="+runtime.GOOS+"_"+runtime.GOARCH)
 
@@ -58,7 +59,7 @@ func TestAnArchiveAndAnInstallWorkWithNoCheckoutInReach(t *testing.T) {
 
 	wantStaticPrograms(t, gobin, commit)
 	rig.TryTheREADME(t, gobin)
-	wantStaticPrograms(t, unpacked, strings.Split(name, "_")[1])
+	wantStaticPrograms(t, unpacked, commit)
 	rig.TryTheREADME(t, unpacked)
 	rig.Contains(t, rig.Output(t, nil, rig.Peer(t, "grpcurl"), "-plaintext", "-use-reflection=false", "-protoset", filepath.Join(unpacked, "tgbroker.protoset"),
 		"-H", "authorization: Bearer dev-token", rig.StartDev(t, filepath.Join(unpacked, "broker")), "tgbroker.v1.BrokerService/WhoAmI"), "token:dev")
