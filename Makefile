@@ -30,8 +30,9 @@ dist:
 run: build
 	bin/broker dev $(ARGS)
 
+# Only packages with tests, which spares building Kubernetes' libraries for the race detector.
 test:
-	go test $(RACE) -count=1 ./...
+	go test $(RACE) -count=1 $$(go list -e -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 
 e2e:
 	$(STATIC) go test -tags e2e -count=1 -timeout 20m $(ARGS) ./test/e2e

@@ -60,7 +60,7 @@ func (v *visit) sweep() {
 	for _, stale := range v.recordsIn(v.group) {
 		if _, err := v.find(stale.Opening.Ingress); err != nil {
 			if v.Manager.ctx.Err() == nil {
-				v.deps.Log.Warn("could not check a security group's rules", "security_group", v.group.ID, "lane", v.group.Lane.String(), "error", err)
+				v.deps.Log.Warn("could not check a security group's rules", "security_group", v.group.ID, "account", v.group.Account, "region", v.group.Region, "error", err)
 			}
 			return
 		}
