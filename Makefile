@@ -7,6 +7,8 @@ export PATH := $(subst $() ,:,$(patsubst %,$(TOOLS)/%/bin,lint peers ship moto a
 STATIC := CGO_ENABLED=0 GOFLAGS="$(strip $(shell go env GOFLAGS) -trimpath)"
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 STAMP := -ldflags "-X github.com/tgbroker/tgbroker/internal/buildinfo.release=$(VERSION)"
+# `make lint` runs all of go vet, so the tests need not run part of it again.
+GO_TEST := go test -vet=off
 # What `make dist` builds for.
 PLATFORMS ?= linux_amd64, linux_arm64, darwin_amd64, darwin_arm64
 # The launcher of conda-forge's cfn-lint does not work.
@@ -32,16 +34,16 @@ run: build
 
 # Only packages with tests, which spares building Kubernetes' libraries for the race detector.
 test:
-	go test $(RACE) -count=1 $$(go list -e -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
+	$(GO_TEST) $(RACE) -count=1 $$(go list -e -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 
 e2e:
-	$(STATIC) go test -tags e2e -count=1 -timeout 20m $(ARGS) ./test/e2e
+	$(STATIC) $(GO_TEST) -tags e2e -count=1 -timeout 20m $(ARGS) ./test/e2e
 
 chaos:
-	$(STATIC) go test -tags e2e -count=1 -timeout 1h -v ./test/chaos $(ARGS)
+	$(STATIC) $(GO_TEST) -tags e2e -count=1 -timeout 1h -v ./test/chaos $(ARGS)
 
 bench:
-	$(STATIC) go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 1h $(ARGS) ./test/bench
+	$(STATIC) $(GO_TEST) -tags bench -run '^$$' -bench . -benchtime 1x -timeout 1h $(ARGS) ./test/bench
 
 lint:
 	$(STATIC) go vet -tags e2e,bench ./...
@@ -52,10 +54,10 @@ lint:
 	$(CFN_LINT) deploy/cloudformation/*.yaml
 
 generate:
-	env buf generate
+	$(STATIC) buf generate
 
 check-api:
-	env BASE=$(BASE) .ci/check-api
+	$(STATIC) BASE=$(BASE) .ci/check-api
 
 # Records today's API as the one that check-api defends.
 release-api: check-api
