@@ -28,13 +28,14 @@ Parameters:
     Default: "arn:*:elasticloadbalancing:*:*:targetgroup/*"
   Diagnose:
     Type: String
-    Description: Whether to allow the reads that Diagnose needs.
+    Description: Whether to allow the reads that Diagnose needs. Replacing an ingress rule needs them too.
     Default: "true"
     AllowedValues: ["true", "false"]
   IngressSecurityGroupArns:
     Type: String
     Description: Patterns, with commas, for the security groups in which the broker may open ports. By default there are none.
     Default: ""
+    AllowedPattern: "(arn:[^ ,]+:security-group/[^ ,]+(,arn:[^ ,]+:security-group/[^ ,]+)*)?"
   ManageTargets:
     Type: String
     Description: False makes a role for security groups alone.

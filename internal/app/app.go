@@ -227,8 +227,7 @@ func (b *Broker) assemble(ctx context.Context, cfg *config.Config, awsConfig aws
 	b.apply(cfg)
 	b.metrics.Watch(metrics.Sources{Expiries: b.credentials.Expiries, Streams: b.server.Streams, Certificate: b.certificate.Load, Work: func() *metrics.Work {
 		if w := b.work.Load(); w != nil {
-			claimed, closing := w.rules.Census()
-			return &metrics.Work{QueueDepths: w.lanes.Depths(), Census: w.claims.Census(), ClaimedRules: claimed, ClosingRules: closing}
+			return &metrics.Work{QueueDepths: w.lanes.Depths(), Census: w.claims.Census(), Rules: w.rules.Census()}
 		}
 		return nil
 	}})

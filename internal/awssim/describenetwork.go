@@ -123,7 +123,7 @@ type ruleDescription struct {
 }
 
 func (g *SecurityGroup) describeRules() (all []ruleDescription) {
-	for _, rule := range g.rules {
+	for _, rule := range g.visibleRules() {
 		d := ruleDescription{rule.ID, g.id, rule.Egress, rule.Protocol, rule.From, rule.To, rule.CIDR, "", rule.PrefixList, nil, ec2Tags(rule.Tags)}
 		if rule.Protocol == "-1" {
 			d.From, d.To = -1, -1

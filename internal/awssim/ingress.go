@@ -4,10 +4,31 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"time"
 )
 
 // rulesPerGroup is the default quota, for each direction and family. A rule that names a group counts in both families.
 const rulesPerGroup = 60
+
+// formerRules is what reads show until they catch up with a change.
+type formerRules struct {
+	rules []TaggedRule
+	until time.Time
+}
+
+func (g *SecurityGroup) change(rules []TaggedRule) {
+	g.former = append(g.former, formerRules{g.rules, time.Now().Add(g.vpc.sim.options.RuleReadLag)})
+	g.rules = rules
+}
+
+func (g *SecurityGroup) visibleRules() []TaggedRule {
+	for ; len(g.former) > 0; g.former = g.former[1:] {
+		if time.Now().Before(g.former[0].until) {
+			return g.former[0].rules
+		}
+	}
+	return g.rules
+}
 
 func (g *SecurityGroup) asResource() resource {
 	return resource{arn: g.vpc.home.arn(EC2, "security-group/"+g.id), tags: g.tags}
@@ -71,7 +92,7 @@ func (s *Sim) authorizeIngress(r *request) (document, *Refusal) {
 		}
 		rules = append(rules, TaggedRule{rule, newRuleID(), tags})
 	}
-	group.rules = rules
+	group.change(rules)
 	return returned{true}, nil
 }
 
@@ -117,7 +138,7 @@ func (s *Sim) revokeIngress(r *request) (document, *Refusal) {
 	if len(ids) == 0 || len(group.rules)-len(kept) != len(ids) {
 		return nil, badRequest("InvalidSecurityGroupRuleId.NotFound", "The security group rule ID '%v' does not exist", ids)
 	}
-	group.rules = kept
+	group.change(kept)
 	return returned{true}, nil
 }
 

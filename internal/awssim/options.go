@@ -21,6 +21,8 @@ type Options struct {
 	Latency time.Duration
 	// ReadLag is how long a change of targets stays hidden from DescribeTargetHealth.
 	ReadLag time.Duration
+	// RuleReadLag is how long a call's change of rules stays hidden from DescribeSecurityGroupRules.
+	RuleReadLag time.Duration
 	// HealthyAfter is how long a new target is "initial": 30 s, unless set or [Instant].
 	HealthyAfter time.Duration
 	// SessionLifetime, if set, shortens every session issued to at most this.

@@ -19,10 +19,11 @@ type Rule struct {
 
 // SecurityGroup is a security group.
 type SecurityGroup struct {
-	vpc   *VPC
-	id    string
-	rules []TaggedRule
-	tags  map[string]string
+	vpc    *VPC
+	id     string
+	rules  []TaggedRule
+	former []formerRules
+	tags   map[string]string
 }
 
 // TaggedRule is a rule as its group has it.
@@ -51,12 +52,17 @@ func (g *SecurityGroup) ID() string { return g.id }
 
 // Allow adds rules.
 func (g *SecurityGroup) Allow(rules ...Rule) {
+	for _, rule := range rules {
+		g.AllowTagged(rule, nil)
+	}
+}
+
+// AllowTagged adds a rule with tags.
+func (g *SecurityGroup) AllowTagged(rule Rule, tags map[string]string) {
 	g.vpc.sim.lock()
 	defer g.vpc.sim.mu.Unlock()
-	for _, rule := range rules {
-		rule.Protocol, rule.To = cmp.Or(rule.Protocol, "tcp"), cmp.Or(rule.To, rule.From)
-		g.rules = append(g.rules, TaggedRule{Rule: rule, ID: newRuleID()})
-	}
+	rule.Protocol, rule.To = cmp.Or(rule.Protocol, "tcp"), cmp.Or(rule.To, rule.From)
+	g.rules = append(g.rules, TaggedRule{rule, newRuleID(), maps.Clone(tags)})
 }
 
 // CloseEgress removes every egress rule.
@@ -66,11 +72,11 @@ func (g *SecurityGroup) CloseEgress() {
 	g.rules = slices.DeleteFunc(g.rules, func(r TaggedRule) bool { return r.Egress })
 }
 
-// CloseIngress removes every ingress rule.
-func (g *SecurityGroup) CloseIngress() {
+// CloseIngress removes the ingress rules that begin at these ports, or with none every one.
+func (g *SecurityGroup) CloseIngress(ports ...int) {
 	g.vpc.sim.lock()
 	defer g.vpc.sim.mu.Unlock()
-	g.rules = slices.DeleteFunc(g.rules, func(r TaggedRule) bool { return !r.Egress })
+	g.rules = slices.DeleteFunc(g.rules, func(r TaggedRule) bool { return !r.Egress && (len(ports) == 0 || slices.Contains(ports, r.From)) })
 }
 
 // Ingress returns the ingress rules, oldest first.

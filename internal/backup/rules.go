@@ -18,6 +18,7 @@ type ruleLine struct {
 	To            model.Port            `json:"toPort"`
 	Mark          model.RuleMark        `json:"mark"`
 	DoubtUntil    time.Time             `json:"doubtUntil,omitzero"`
+	Revoking      model.RuleID          `json:"revoking,omitempty"`
 	Claims        []ruleClaimPart       `json:"claims,omitempty"`
 }
 
@@ -28,7 +29,7 @@ type ruleClaimPart struct {
 
 func encodeRule(r model.RuleRecord) *ruleLine {
 	o := r.Opening
-	l := &ruleLine{o.Account, o.Region, o.ID, o.Source, o.Transport, o.From, o.To, r.Mark, r.DoubtUntil, nil}
+	l := &ruleLine{o.Account, o.Region, o.ID, o.Source, o.Transport, o.From, o.To, r.Mark, r.DoubtUntil, r.Revoking, nil}
 	for _, claim := range r.Claims {
 		l.Claims = append(l.Claims, ruleClaimPart{claim.Group.String(), encodeClaim(claim.Claim)})
 	}
@@ -36,7 +37,7 @@ func encodeRule(r model.RuleRecord) *ruleLine {
 }
 
 func (l *ruleLine) decode() (model.RuleRecord, error) {
-	r := model.RuleRecord{Mark: l.Mark, DoubtUntil: l.DoubtUntil, Opening: model.Opening{
+	r := model.RuleRecord{Mark: l.Mark, DoubtUntil: l.DoubtUntil, Revoking: l.Revoking, Opening: model.Opening{
 		SecurityGroup: model.SecurityGroup{Lane: model.Lane{Account: l.Account, Region: l.Region}, ID: l.SecurityGroup},
 		Ingress:       model.Ingress{Source: l.Source, Transport: l.Protocol, From: l.From, To: l.To},
 	}}

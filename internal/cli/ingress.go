@@ -83,11 +83,10 @@ func formatRule(r *tgbrokerv1.IngressRule) string {
 var ruleDetails = map[tgbrokerv1.Outcome]string{
 	tgbrokerv1.Outcome_OUTCOME_REGISTERED:     "open",
 	tgbrokerv1.Outcome_OUTCOME_DEREGISTERED:   "closed",
-	tgbrokerv1.Outcome_OUTCOME_NOT_REGISTERED: "it was not there",
+	tgbrokerv1.Outcome_OUTCOME_NOT_REGISTERED: "closed already",
 	tgbrokerv1.Outcome_OUTCOME_STILL_CLAIMED:  "still open, because someone else claims it",
 	tgbrokerv1.Outcome_OUTCOME_STILL_NEEDED:   "still open, until the targets that need it have gone",
 	tgbrokerv1.Outcome_OUTCOME_UNMANAGED:      "still open, because the broker did not create it",
-	tgbrokerv1.Outcome_OUTCOME_VALID:          "dry run; nothing was changed",
 }
 
 // ruleResults prints the response, and returns an error if any rule failed.
@@ -96,7 +95,9 @@ func (p *printer) ruleResults(response *tgbrokerv1.SyncIngressResponse) error {
 	add := func(asked string, results []*tgbrokerv1.IngressResult) {
 		for _, r := range results {
 			detail := ruleDetails[r.GetOutcome()]
-			if r.GetError() != nil {
+			if r.GetOutcome() == tgbrokerv1.Outcome_OUTCOME_VALID {
+				detail = "dry run; it would be " + ruleDetails[r.GetExpected()]
+			} else if r.GetError() != nil {
 				detail = describeStatus(status.FromProto(r.GetError()))
 				failed++
 			}
@@ -116,14 +117,19 @@ func (p *printer) ruleResults(response *tgbrokerv1.SyncIngressResponse) error {
 
 func newIngressList(c *client) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "list GROUP",
-		Short:             "Show who claims which rules for a group",
-		Example:           "  broker ingress list 222222222222/us-east-1/shop",
-		Args:              wantArgs("GROUP"),
+		Use:     "list [GROUP]",
+		Short:   "Show who claims which rules, for one group or for all",
+		Example: "  broker ingress list 222222222222/us-east-1/shop",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			return wantArgs("GROUP")(cmd, args)
+		},
 		ValidArgsFunction: c.completeGroup,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return c.call(cmd.Context(), func(ctx context.Context, broker tgbrokerv1.BrokerServiceClient) error {
-				request, all := &tgbrokerv1.ListIngressRequest{TargetGroup: args[0]}, &tgbrokerv1.ListIngressResponse{}
+				request, all := &tgbrokerv1.ListIngressRequest{TargetGroup: strings.Join(args, "")}, &tgbrokerv1.ListIngressResponse{}
 				for more := true; more; more = request.PageToken != "" {
 					page, err := broker.ListIngress(ctx, request)
 					if err != nil {
@@ -131,9 +137,9 @@ func newIngressList(c *client) *cobra.Command {
 					}
 					all.Claims, request.PageToken = append(all.Claims, page.GetClaims()...), page.GetNextPageToken()
 				}
-				rows := table{{"WHERE", "SECURITY GROUP", "RULE", "CLAIM", "HOLDER", "NOTE"}}
+				rows := table{{"GROUP", "WHERE", "SECURITY GROUP", "RULE", "CLAIM", "HOLDER", "NOTE"}}
 				for _, c := range all.GetClaims() {
-					rows.add(c.GetAccount()+"/"+c.GetRegion(), c.GetSecurityGroup(), formatRule(c.GetRule()), claimState(c.GetClaim()), claimHolder(c.GetClaim()), claimNote(c.GetClaim()))
+					rows.add(c.GetClaim().GetTargetGroup(), c.GetAccount()+"/"+c.GetRegion(), c.GetSecurityGroup(), formatRule(c.GetRule()), claimState(c.GetClaim()), claimHolder(c.GetClaim()), claimNote(c.GetClaim()))
 				}
 				return c.out.response(all, rows)
 			})

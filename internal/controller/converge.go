@@ -143,6 +143,8 @@ func (r *reconciler) sync(ctx context.Context, b *Binding, p *progress, s spec, 
 	if p.rules = (metav1.Condition{}); len(s.Networking.Ingress) > 0 || rulesErr != nil {
 		p.rules = outcome(b, networkingReady, summary, asFault(rulesErr))
 	}
+	// Behind a closed port, the new group cannot take over from a former one.
+	unfinished = unfinished || len(s.Networking.Ingress) > 0 && rulesErr != nil
 
 	if len(targets) > 0 && !unfinished {
 		err = r.leaveFormerGroups(ctx, b, p)

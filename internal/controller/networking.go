@@ -128,9 +128,13 @@ func (r *reconciler) syncRules(ctx context.Context, b *Binding, p *progress, n n
 		p.withoutRules = p.group.ARN
 	}
 	var groups []string
+	are := "are"
+	if r.broker.dryRun {
+		are = "would be"
+	}
 	for _, result := range reply.GetResults() {
 		groups = append(groups, result.GetSecurityGroup())
-		summary = fmt.Sprintf("%d rules are in place in %v", len(rules), slices.Compact(slices.Sorted(slices.Values(groups))))
+		summary = fmt.Sprintf("%d rules %s in place in %v", len(rules), are, slices.Compact(slices.Sorted(slices.Values(groups))))
 	}
 	if len(reply.GetWarnings()) > 0 {
 		summary += "; " + reply.GetWarnings()[0]

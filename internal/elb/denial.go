@@ -134,8 +134,11 @@ func (a authorization) explain() decoding {
 			conditions = append(conditions, fmt.Sprintf("%s (statement %s)", model.Quote(c.Key+"="+c.value()), model.Quote(statement.StatementID)))
 			for _, kind := range []string{resourceTag, requestTag} {
 				if _, key, isTag := strings.Cut(c.Key, kind); isTag && !slices.Contains(strings.Split(c.value(), "|"), a.tags(kind)[key]) {
-					// "true" is more likely the operand of Null, which asks only for the key.
-					lacking[kind] = append(lacking[kind], model.Quote(strings.TrimSuffix(key+"="+c.value(), "=true")))
+					tag := key + "=" + c.value()
+					if _, has := a.tags(kind)[key]; !has { // "true" is then more likely the operand of Null, which asks only for the key.
+						tag = strings.TrimSuffix(tag, "=true")
+					}
+					lacking[kind] = append(lacking[kind], model.Quote(tag))
 				}
 			}
 		}

@@ -29,6 +29,7 @@ type AWS interface {
 	Groups(ctx context.Context, lane model.Lane, marker string) (page []model.GroupFacts, next string, err error)
 	Tags(ctx context.Context, groups []model.GroupRef) (map[model.GroupRef]model.Tags, error)
 	Health(ctx context.Context, group model.GroupRef) ([]model.TargetHealth, error)
+	Balancer(ctx context.Context, lane model.Lane, arn string) (model.Balancer, error)
 	Subnets(ctx context.Context, lane model.Lane, vpc model.VPCID) ([]model.Subnet, error)
 	Write(ctx context.Context, group model.GroupRef, kind model.WriteKind, targets []model.TargetSpec) (model.AWSRequestID, error)
 }

@@ -21,7 +21,8 @@ var (
 	groupReads   = []string{elb + "DescribeTargetGroups", elb + "DescribeTargetHealth"}
 	writeReads   = []string{elb + "DescribeTags", "ec2:DescribeSubnets", "sts:DecodeAuthorizationMessage"}
 	clusterReads = []string{"ec2:DescribeNetworkInterfaces", "ec2:DescribeSecurityGroupRules", "ec2:GetManagedPrefixListEntries"}
-	pathReads    = []string{elb + "DescribeLoadBalancers", elb + "DescribeTargetGroupAttributes", "ec2:DescribeSubnets"}
+	// A replaced rule closes only once its successor is known to admit the balancer.
+	balancerReads = []string{elb + "DescribeLoadBalancers", "ec2:DescribeSubnets"}
 )
 
 // permissions returns a statement of writes for each set of tag conditions, and one of reads.
@@ -37,7 +38,10 @@ func (s Setup) permissions(mapping model.AccountMapping) (statements []Statement
 		}
 		reads = append(reads, groupReads...)
 		if diagnoses {
-			reads = append(reads, pathReads...)
+			reads = append(reads, elb+"DescribeTargetGroupAttributes")
+		}
+		if diagnoses || slices.Contains(grant.Actions, policy.Ingress) {
+			reads = append(reads, balancerReads...)
 		}
 		if len(grant.TargetGroupTags) > 0 {
 			reads = append(reads, elb+"DescribeTags")

@@ -24,8 +24,7 @@ type Sources struct {
 type Work struct {
 	QueueDepths map[model.Lane]int
 	Census      targets.Census
-	// ClosingRules have claims, but no live one.
-	ClaimedRules, ClosingRules int
+	Rules       model.RuleCensus
 }
 
 var (
@@ -85,8 +84,9 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge(unauthorizedDesc, float64(census.Unauthorized))
 	gauge(lapsedHealthyDesc, float64(census.LapsedHealthy))
-	gauge(rulesDesc, float64(work.ClaimedRules), "claimed")
-	gauge(rulesDesc, float64(work.ClosingRules), "closing")
+	gauge(rulesDesc, float64(work.Rules.Claimed), "claimed")
+	gauge(rulesDesc, float64(work.Rules.Missing), "missing")
+	gauge(rulesDesc, float64(work.Rules.Closing), "closing")
 	gauge(streamsDesc, float64(g.Streams()))
 	if certificate := g.Certificate(); certificate != nil {
 		gauge(certDesc, float64(certificate.Leaf.NotAfter.Unix()))

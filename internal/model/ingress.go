@@ -71,6 +71,11 @@ func (i Ingress) Opens(transport Transport, port Port) bool {
 	return (i.Transport == transport || i.Transport == AnyTransport) && i.From <= port && port <= i.To
 }
 
+// Overlaps reports whether the rules have a port in common.
+func (i Ingress) Overlaps(other Ingress) bool {
+	return (i.Transport == other.Transport || i.Transport == AnyTransport || other.Transport == AnyTransport) && i.From <= other.To && other.From <= i.To
+}
+
 // SecurityGroup is a security group with where it is.
 type SecurityGroup struct {
 	Lane
@@ -83,7 +88,7 @@ type Opening struct {
 	Ingress
 }
 
-func (o Opening) String() string { return string(o.ID) + " " + o.Ingress.String() }
+func (o Opening) String() string { return strings.TrimSpace(string(o.ID) + " " + o.Ingress.String()) }
 
 // Compare orders openings by place, and then by what they admit.
 func (o Opening) Compare(other Opening) int {
@@ -108,9 +113,14 @@ type RuleRecord struct {
 	Opening Opening
 	Mark    RuleMark
 	Claims  []RuleClaim
-	// DoubtUntil is how long a read may miss a rule that the broker asked for. It is stored before the call.
+	// DoubtUntil is how long a read may miss a change that the broker asked for. It is stored before the call.
 	DoubtUntil time.Time
+	// Revoking is the last rule that the broker asked to remove. While the doubt lasts, nobody may rely on it.
+	Revoking RuleID
 }
+
+// RuleCensus counts rules. Claimed ones have a live claim, and Closing ones only others. Missing ones are claimed, and could not be put back.
+type RuleCensus struct{ Claimed, Missing, Closing int }
 
 // ClaimOf returns the holder's claim for the group, or nil. It points into Claims.
 func (r RuleRecord) ClaimOf(holder Holder, group GroupRef) *RuleClaim {

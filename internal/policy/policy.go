@@ -7,6 +7,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -152,7 +153,11 @@ func (s Scope) deny(object, why string) error {
 	} else if s.asked.Name == "" {
 		subject = "any target group of " + s.asked.Lane.String()
 	}
-	return model.Errorf(model.PolicyDenied, "%s may not %s%s %s: %s", model.Clip(string(s.caller.Principal), 300), s.action, object, subject, why).
+	verb := string(s.action)
+	if s.action == Ingress {
+		verb, object = "open", cmp.Or(object, " ports for")
+	}
+	return model.Errorf(model.PolicyDenied, "%s may not %s%s %s: %s", model.Clip(string(s.caller.Principal), 300), verb, object, subject, why).
 		Fixed("`broker whoami` shows its grants, and `broker diagnose` the nearest; the broker's operators can add one")
 }
 

@@ -40,22 +40,24 @@ func (a api) SyncIngress(ctx context.Context, req *pb.SyncIngressRequest) (*pb.S
 	}
 	message := func(r sgrules.Result) *pb.IngressResult {
 		result := resultMessage(model.Result{Outcome: r.Outcome, Err: r.Err}, call.Audit.RequestID)
-		return &pb.IngressResult{Rule: ruleMessage(r.Rule.Ingress), SecurityGroup: string(r.Rule.ID), Outcome: result.GetOutcome(), Error: result.GetError()}
+		return &pb.IngressResult{
+			Rule: ruleMessage(r.Rule.Ingress), SecurityGroup: string(r.Rule.ID), Outcome: result.GetOutcome(), Error: result.GetError(), Expected: outcomeMessage(r.Expected),
+		}
 	}
 	return &pb.SyncIngressResponse{Results: each(reply.Results, message), Released: each(reply.Released, message), Warnings: reply.Warnings}, nil
 }
 
 func (a api) ListIngress(ctx context.Context, req *pb.ListIngressRequest) (*pb.ListIngressResponse, error) {
-	group, err := parseGroup(req.GetTargetGroup())
+	filter, err := parseClaimFilter(&pb.ListClaimsRequest{TargetGroup: req.GetTargetGroup()})
 	if err != nil {
 		return nil, err
 	}
-	listing := "ingress " + group.String()
+	listing := "ingress " + filter.Group.String()
 	page, err := parsePage[string](req, listing)
 	if err != nil {
 		return nil, err
 	}
-	claims, more, err := serviceOf(ctx).ListIngress(ctx, callOf(ctx), group, page)
+	claims, more, err := serviceOf(ctx).ListIngress(ctx, callOf(ctx), filter.Group, page)
 	reply := &pb.ListIngressResponse{Claims: each(claims, func(c service.RuleClaimStatus) *pb.IngressClaim {
 		claim := claimMessage(service.ClaimStatus{Claim: c.RuleClaim.Claim, Group: c.Group, Unauthorized: c.Unauthorized})
 		claim.Target = nil

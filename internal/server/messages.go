@@ -32,8 +32,12 @@ func targetMessage(t model.TargetSpec) *pb.Target {
 	return &pb.Target{Id: string(t.ID), Port: int32(t.Port), AvailabilityZone: string(t.Zone), QuicServerId: string(t.QUICServerID)}
 }
 
+func outcomeMessage(o model.Outcome) pb.Outcome {
+	return pb.Outcome(pb.Outcome_value["OUTCOME_"+string(o)])
+}
+
 func resultMessage(r model.Result, id model.RequestID) *pb.Result {
-	result := &pb.Result{Target: targetMessage(r.Target), Outcome: pb.Outcome(pb.Outcome_value["OUTCOME_"+string(r.Outcome)])}
+	result := &pb.Result{Target: targetMessage(r.Target), Outcome: outcomeMessage(r.Outcome)}
 	if r.Err != nil {
 		result.Error = toStatus(r.Err, id).Proto()
 	}

@@ -11,26 +11,22 @@ import (
 	"github.com/tgbroker/tgbroker/internal/sgrules"
 )
 
-// IngressReply is what became of a holder's set of rules, and of those that it no longer wants.
-type IngressReply struct {
-	Results, Released []sgrules.Result
-	Warnings          []string
-}
-
 // SyncIngress makes the holder's claims on rules exactly these, in the security groups of its targets.
-func (s *Service) SyncIngress(ctx context.Context, call Call, w Write, rules []model.Ingress) (reply IngressReply, err error) {
+func (s *Service) SyncIngress(ctx context.Context, call Call, w Write, rules []model.Ingress) (reply sgrules.Reply, err error) {
 	done, err := takeTurn(ctx, &s.ingressSyncs, call, w)
 	if err != nil {
 		return reply, err
 	}
 	defer done()
 	req := &sgrules.Request{Named: w.Group, Caller: call.Caller, Instance: w.Instance, Note: w.Note, TTL: w.TTL, DryRun: w.DryRun, Audit: call.Audit}
+	var warnings []string
 	if len(rules) > 0 {
-		if reply.Warnings, err = s.placeRules(ctx, req, rules); err != nil {
+		if warnings, err = s.placeRules(ctx, req, rules); err != nil {
 			return reply, err
 		}
 	}
-	if reply.Results, reply.Released = s.rules.Sync(ctx, req); w.DryRun {
+	reply = s.rules.Sync(ctx, req)
+	if reply.Warnings = append(reply.Warnings, warnings...); w.DryRun {
 		reply.Warnings = append(reply.Warnings, "a dry run makes no write, so it cannot prove that the role has write permission, or that AWS would accept these rules")
 	}
 	return reply, nil
@@ -70,12 +66,12 @@ func (s *Service) placeRules(ctx context.Context, req *sgrules.Request, rules []
 	} else if err != nil {
 		return nil, err
 	}
-	places, warnings, err := s.rules.Locate(ctx, group, req.Caller, req.Instance)
+	places, err := s.rules.Locate(ctx, group, req.Caller, req.Instance)
 	if err != nil {
 		return nil, err
 	}
-	req.Group = group.ARN
-	return warnings, check(scope, places...)
+	req.Group, req.Unplaced = group.ARN, places.Doubt
+	return places.Warnings, check(scope, places.Groups...)
 }
 
 // CoversRule judges a stored claim by the policy now in force.
@@ -99,16 +95,25 @@ type RuleClaimStatus struct {
 
 // Key returns the claim's place in a listing.
 func (c RuleClaimStatus) Key() string {
-	return fmt.Sprintf("%s %s %q", c.Rule, c.Rule.Lane, c.Holder())
+	return fmt.Sprintf("%s %s %s %q", c.Rule, c.Rule.Lane, c.Group, c.Holder())
 }
 
-// ListIngress returns a page of the claims on rules for the group.
+// ListIngress returns a page of the claims on rules for the group or, with a zero
+// reference, for all that the caller may list. As for ListClaims, a group need not exist any more.
 func (s *Service) ListIngress(ctx context.Context, call Call, ref model.GroupRef, page Page[string]) (claims []RuleClaimStatus, more bool, err error) {
-	l, err := s.access.decide(ctx, question{caller: call.Caller, action: policy.List, group: ref})
-	if err != nil {
+	scope := s.access.policy.Load().Consider(call.Caller, policy.List, ref)
+	if ref == (model.GroupRef{}) {
+		scope = s.access.policy.Load().ConsiderAll(call.Caller, policy.List)
+	}
+	if _, err := scope.Check(nil); err != nil {
 		return nil, false, err
 	}
-	for _, claim := range s.rules.Claims(l.group.ARN) {
+	for _, claim := range s.rules.Claims(ref) {
+		if allowed, err := s.mayList(ctx, scope, claim.Group); err != nil {
+			return nil, false, err
+		} else if !allowed {
+			continue
+		}
 		if status := (RuleClaimStatus{Claim: claim}); page.After == nil || status.Key() > *page.After {
 			claims = append(claims, status)
 		}

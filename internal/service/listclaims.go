@@ -54,15 +54,9 @@ func (s *Service) ListClaims(ctx context.Context, call Call, filter ClaimFilter,
 		if len(found) == 0 {
 			continue
 		}
-		var tags model.Tags
-		if scope.NeedsTags(group.ARN, nil) && !s.directory.Deleted(group.ARN) {
-			// The sweeps keep these current. The cause would name a group that the caller may not list.
-			if tags, err = s.directory.LastTags(ctx, group.ARN); err != nil && !model.IsGroupGone(err) {
-				return nil, false, model.Errorf(model.AsError(err).Reason, "the broker could not read tags that your grants depend on, so the answer would be incomplete").
-					Fixed("Retry; `broker list` on a group gives the cause")
-			}
-		}
-		if !scope.On(group.ARN, tags).Allows() {
+		if allowed, err := s.mayList(ctx, scope, group.ARN); err != nil {
+			return nil, false, err
+		} else if !allowed {
 			continue
 		}
 		covers := s.access.quietCoverage(ctx, group.ARN)
@@ -75,6 +69,19 @@ func (s *Service) ListClaims(ctx context.Context, call Call, filter ClaimFilter,
 		}
 	}
 	return claims, false, nil
+}
+
+// mayList judges a group that the broker has claims for.
+func (s *Service) mayList(ctx context.Context, scope policy.Scope, group model.GroupRef) (allowed bool, err error) {
+	var tags model.Tags
+	if scope.NeedsTags(group, nil) && !s.directory.Deleted(group) {
+		// The sweeps keep these current. The cause would name a group that the caller may not list.
+		if tags, err = s.directory.LastTags(ctx, group); err != nil && !model.IsGroupGone(err) {
+			return false, model.Errorf(model.AsError(err).Reason, "the broker could not read tags that your grants depend on, so the answer would be incomplete").
+				Fixed("Retry; `broker list` on a group gives the cause")
+		}
+	}
+	return scope.On(group, tags).Allows(), nil
 }
 
 func (s *Service) matchingClaims(group model.GroupRef, filter ClaimFilter, after *ClaimKey) (found []ClaimStatus) {

@@ -15,79 +15,97 @@ type flow struct {
 	holders []model.Holder
 }
 
-// dependents is what one target group sends through the visited security group.
-type dependents struct {
-	flows []flow
-	err   error
+// way is a rule that the broker will not close under a group's targets unchecked:
+// someone else made it, or it has a live claim for that group.
+type way struct {
+	model.Ingress
+	// chosenBy has the holders who want it in place of the rule in question.
+	chosenBy []model.Holder
 }
 
-// needs reports whether a registered or draining target of the group, whoever
-// added it, gets its traffic or its health checks through the rule.
-func (v *visit) needs(group model.GroupRef, rule model.Ingress) (bool, error) {
-	found, read := v.behind[group]
-	if !read {
-		found.flows, found.err = v.readFlows(group)
-		v.behind[group] = found
+// needs reports whether a registered or draining target of the group, whoever added it,
+// gets its traffic or its health checks through the record's rule. In doubt it is true.
+func (v *visit) needs(record model.RuleRecord, group model.GroupRef, u usage) (bool, error) {
+	if u.gone || u.err != nil {
+		return !u.gone, u.err
 	}
-	if found.err != nil {
-		return false, found.err
+	targets := v.targetsOf(group, u.view)
+	if len(targets) == 0 || u.facts == nil { // With no facts, a target has only just come.
+		return len(targets) > 0, nil
 	}
-	if _, err := v.find(rule); err != nil {
-		return false, err
+	flows, err := v.flows(*u.facts, targets)
+	if err != nil {
+		return true, err
 	}
-	return slices.ContainsFunc(found.flows, func(f flow) bool { return rule.Opens(f.transport, f.port) && !v.hasOtherWay(group, f, rule) }), nil
-}
-
-// hasOtherWay reports whether the flow passes without the rule: by one that the
-// target's own holder claims in its place, or by someone else's that admits as much.
-func (v *visit) hasOtherWay(group model.GroupRef, f flow, rule model.Ingress) bool {
-	return slices.ContainsFunc(v.rules, func(r model.Rule) bool {
-		other := r.Ingress()
-		if other == rule || other.Source == "" || !other.Opens(f.transport, f.port) {
-			return false
-		}
-		return r.Mark == "" && other.Source.Includes(rule.Source) ||
-			slices.ContainsFunc(v.record(model.Opening{SecurityGroup: v.group, Ingress: other}).Claims, func(claim model.RuleClaim) bool {
-				return claim.Live() && claim.Group == group && slices.Contains(f.holders, claim.Holder())
-			})
-	})
-}
-
-func (v *visit) readFlows(group model.GroupRef) (flows []flow, err error) {
-	// Claims first: by the time a released claim is gone, its target shows as draining.
-	records := v.deps.Targets.Records(group)
-	view, err := v.deps.Directory.Health(v.ctx, group, 0)
-	if model.IsGroupGone(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	ways, err := v.otherWays(record, group)
+	if err != nil {
+		return true, err
 	}
-	holders := map[model.Target][]model.Holder{}
-	for target := range view.Targets {
-		holders[target] = nil
-	}
-	for target, record := range records {
-		for _, claim := range record.Claims {
-			if claim.Live() {
-				holders[target] = append(holders[target], claim.Holder())
+	for _, f := range flows {
+		if record.Opening.Opens(f.transport, f.port) {
+			if passes, err := f.passesWithout(record.Opening.Ingress, ways, u); !passes {
+				return true, err
 			}
 		}
 	}
-	if len(holders) == 0 {
-		return nil, nil
-	}
-	facts, err := v.deps.Directory.Describe(v.ctx, group)
-	if err != nil {
-		return nil, err
-	}
-	interfaces, err := persist(v.ctx, false, func() ([]model.Interface, error) { return v.deps.EC2.InterfacesIn(v.ctx, v.group) })
-	for target := range holders {
+	return false, nil
+}
+
+// flows returns what the group sends through the visited security group.
+func (v *visit) flows(facts model.GroupFacts, targets map[model.Target][]model.Holder) (flows []flow, err error) {
+	interfaces, err := v.interfaces()
+	for target, holders := range targets {
 		if slices.ContainsFunc(interfaces, func(i model.Interface) bool { return i.Serves(target.ID) }) {
-			flows = append(flows, flow{model.TCP, cmp.Or(facts.HealthCheckPort, target.Port), holders[target]})
+			flows = append(flows, flow{model.TCP, cmp.Or(facts.HealthCheckPort, target.Port), holders})
 			for _, transport := range facts.Protocol.Transports() {
-				flows = append(flows, flow{transport, target.Port, holders[target]})
+				flows = append(flows, flow{transport, target.Port, holders})
 			}
 		}
 	}
 	return flows, err
+}
+
+func (v *visit) otherWays(record model.RuleRecord, group model.GroupRef) (ways []way, err error) {
+	shown, err := v.rules()
+	for other, rule := range shown {
+		if other == record.Opening.Ingress || !other.Overlaps(record.Opening.Ingress) {
+			continue
+		}
+		w, stays := way{Ingress: other}, rule.Mark == ""
+		for _, claim := range v.record(other).Claims {
+			if !claim.Live() || claim.Group != group {
+				continue
+			}
+			stays = true
+			// A holder whose lease on the rule has merely lapsed chose nothing.
+			if old := record.ClaimOf(claim.Holder(), group); old == nil || !old.Standing() {
+				w.chosenBy = append(w.chosenBy, claim.Holder())
+			}
+		}
+		if stays {
+			ways = append(ways, w)
+		}
+	}
+	return ways, err
+}
+
+// passesWithout reports whether another way admits as much as the rule, or
+// the target's holder has chosen others and the load balancers still get in.
+func (f flow) passesWithout(rule model.Ingress, ways []way, u usage) (bool, error) {
+	var sources []model.Source
+	replaced := false
+	for _, w := range ways {
+		if !w.Opens(f.transport, f.port) {
+			continue
+		}
+		if w.Source.Includes(rule.Source) {
+			return true, nil
+		}
+		sources = append(sources, w.Source)
+		replaced = replaced || slices.ContainsFunc(w.chosenBy, func(h model.Holder) bool { return slices.Contains(f.holders, h) })
+	}
+	if !replaced || u.balancers == nil {
+		return false, nil
+	}
+	return u.balancers.admittedBy(sources, u.facts.Family), u.balancers.err
 }

@@ -1,9 +1,8 @@
 package sgrules
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,6 +22,8 @@ type Request struct {
 	// Rules may have repeats. Grants names the grant that covers each.
 	Rules  []model.Opening
 	Grants map[model.Opening]string
+	// Unplaced is why some target's security group is not known, if that is so.
+	Unplaced error
 	// Audit is what the request's audit lines have in common.
 	Audit audit.Line
 }
@@ -33,9 +34,17 @@ func (r *Request) holder() model.Holder { return r.Caller.Holder(r.Instance) }
 type Result struct {
 	Rule    model.Opening
 	Outcome model.Outcome
+	// Expected is what a dry run foresees.
+	Expected model.Outcome
 	// Err is set if and only if the outcome is Failed.
 	Err          *model.Error
 	AWSRequestID model.AWSRequestID
+}
+
+// Reply is what became of a holder's set of rules, and of those that it no longer wants.
+type Reply struct {
+	Results, Released []Result
+	Warnings          []string
 }
 
 func failed(rule model.Opening, err error) Result {
@@ -49,9 +58,42 @@ func (m *Manager) putOnRecord(line audit.Line, group model.GroupRef, r Result) {
 	m.deps.Audit.Rule(line, r.Rule, r.Outcome, r.Err)
 }
 
-// Sync claims the rules, and then releases the holder's others, unless all of
-// these failed. One holder's calls must not overlap.
-func (m *Manager) Sync(ctx context.Context, req *Request) (results, released []Result) {
+// Sync claims the rules, and then releases the holder's others. One holder's calls must not overlap.
+func (m *Manager) Sync(ctx context.Context, req *Request) (reply Reply) {
+	reply.Results = m.claimAll(ctx, req)
+	var failures []model.Opening
+	for _, result := range reply.Results {
+		if result.Err != nil {
+			failures = append(failures, result.Rule)
+		}
+	}
+	if req.Unplaced != nil || len(failures) > 0 && len(failures) == len(reply.Results) {
+		return reply
+	}
+	unwanted := map[model.GroupRef][]model.Opening{}
+	for _, claim := range m.Claims(req.Named) {
+		if claim.Holder() != req.holder() || !claim.Standing() || claim.Group == req.Group && slices.Contains(req.Rules, claim.Rule) {
+			continue
+		}
+		if slices.ContainsFunc(failures, func(f model.Opening) bool {
+			return f.SecurityGroup == claim.Rule.SecurityGroup && f.Overlaps(claim.Rule.Ingress)
+		}) {
+			reply.Warnings = append(reply.Warnings, fmt.Sprintf("%s was not released, as a rule for the same port failed", claim.Rule))
+		} else {
+			unwanted[claim.Group] = append(unwanted[claim.Group], claim.Rule)
+		}
+	}
+	for group, rules := range unwanted {
+		for _, result := range m.release(ctx, req, group, rules) {
+			m.putOnRecord(req.Audit, group, result)
+			reply.Released = append(reply.Released, result)
+		}
+	}
+	return reply
+}
+
+// claimAll returns a result for each rule. If a target has no place, each rule then fails once more, with no security group.
+func (m *Manager) claimAll(ctx context.Context, req *Request) (results []Result) {
 	outcomes := map[model.Opening]Result{}
 	var unheld []model.Opening
 	for _, rule := range req.Rules {
@@ -61,34 +103,28 @@ func (m *Manager) Sync(ctx context.Context, req *Request) (results, released []R
 			unheld = append(unheld, rule)
 		}
 	}
-	for _, result := range m.visitEach(ctx, unheld, func(v *visit, rule model.Opening) Result { return v.claim(req, rule) }) {
+	for _, result := range m.visitEach(ctx, unheld, func(v *visit, here []model.Opening) (results []Result) {
+		for _, rule := range here {
+			results = append(results, v.claim(req, rule))
+		}
+		return results
+	}) {
 		line := req.Audit
 		line.Grant, outcomes[result.Rule] = req.Grants[result.Rule], result
 		m.putOnRecord(line, req.Group, result)
 	}
+	var unplaced []Result
 	for _, rule := range req.Rules {
 		results = append(results, outcomes[rule])
-	}
-	if len(results) > 0 && !slices.ContainsFunc(results, func(r Result) bool { return r.Err == nil }) {
-		return results, nil
-	}
-
-	unwanted := map[model.GroupRef][]model.Opening{}
-	for _, claim := range m.Claims(req.Named) {
-		if claim.Holder() == req.holder() && claim.Standing() && (claim.Group != req.Group || !slices.Contains(req.Rules, claim.Rule)) {
-			unwanted[claim.Group] = append(unwanted[claim.Group], claim.Rule)
+		if req.Unplaced != nil && rule.SecurityGroup == req.Rules[0].SecurityGroup {
+			unplaced = append(unplaced, failed(model.Opening{Ingress: rule.Ingress}, req.Unplaced))
+			m.putOnRecord(req.Audit, req.Group, unplaced[len(unplaced)-1])
 		}
 	}
-	for group, rules := range unwanted {
-		for _, result := range m.visitEach(ctx, rules, func(v *visit, rule model.Opening) Result { return v.release(req, group, rule) }) {
-			m.putOnRecord(req.Audit, group, result)
-			released = append(released, result)
-		}
-	}
-	return results, released
+	return append(results, unplaced...)
 }
 
-// renew starts the claim's lease again, and reports whether it was as the request wants it.
+// renew starts the claim's lease again, and reports whether it was as the request wants it, with its rule in place.
 func (m *Manager) renew(req *Request, rule model.Opening) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -106,61 +142,5 @@ func (m *Manager) renew(req *Request, rule model.Opening) bool {
 		return false
 	}
 	s.heard[claimKey{rule.Ingress, req.holder(), req.Group}] = time.Now()
-	return claim.State == model.ClaimHeld && claim.TTL == req.TTL
-}
-
-func (m *Manager) hear(req *Request, rule model.Opening) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.sites[rule.SecurityGroup].heard[claimKey{rule.Ingress, req.holder(), req.Group}] = time.Now()
-}
-
-func (v *visit) claim(req *Request, rule model.Opening) Result {
-	present, err := v.find(rule.Ingress)
-	switch {
-	case err != nil:
-		return failed(rule, err)
-	case req.DryRun:
-		return Result{Rule: rule, Outcome: model.Valid}
-	}
-	before := v.record(rule)
-	before.Mark = cmp.Or(before.Mark, model.RuleMark(rand.Text()))
-	record := before
-	record.Claims = slices.Clone(before.Claims)
-	if record.ClaimOf(req.holder(), req.Group) == nil {
-		record.Claims = append(record.Claims, model.RuleClaim{Group: req.Group, Claim: model.Claim{Caller: req.Caller, Instance: req.Instance, Created: time.Now()}})
-	}
-	claim := record.ClaimOf(req.holder(), req.Group)
-	claim.Caller, claim.TTL, claim.Note, claim.State = req.Caller, req.TTL, cmp.Or(req.Note, claim.Note), model.ClaimPending
-
-	result := Result{Rule: rule, Outcome: model.Registered}
-	if present == nil {
-		result = v.open(record, before)
-	} else if err := v.save(confirmed(record)); err != nil {
-		result = failed(rule, err)
-	}
-	if kept := v.record(rule).ClaimOf(req.holder(), req.Group); kept != nil && kept.Standing() {
-		v.hear(req, rule)
-	}
-	return result
-}
-
-func (v *visit) release(req *Request, group model.GroupRef, rule model.Opening) Result {
-	record := v.record(rule)
-	claim := record.ClaimOf(req.holder(), group)
-	switch {
-	case req.DryRun:
-		return Result{Rule: rule, Outcome: model.Valid}
-	case claim == nil: // It had lapsed.
-		return Result{Rule: rule, Outcome: model.NotRegistered}
-	}
-	claim.State = model.ClaimReleasing
-	if err := v.save(record); err != nil {
-		return failed(rule, err)
-	}
-	result := v.retire(record)
-	if result.Err != nil {
-		result.Err = result.Err.Adding(". The release is recorded, and the broker keeps trying")
-	}
-	return result
+	return claim.State == model.ClaimHeld && claim.TTL == req.TTL && !s.missing[rule.Ingress]
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	ruleColumns      = `mark, account, region, security_group, source, protocol, from_port, to_port, doubt_until`
+	ruleColumns      = `mark, account, region, security_group, source, protocol, from_port, to_port, doubt_until, revoking`
 	ruleClaimColumns = `mark, ordinal, group_arn, principal, pod_name, pod_uid, namespace, source_address, instance, state, created_at, note, ttl_nanoseconds`
 )
 
@@ -21,7 +21,7 @@ type ruleRow struct {
 
 func (r *ruleRow) columns() []any {
 	o := &r.record.Opening
-	return []any{&r.record.Mark, &o.Account, &o.Region, &o.ID, &o.Source, &o.Transport, &o.From, &o.To, &r.doubtUntil}
+	return []any{&r.record.Mark, &o.Account, &o.Region, &o.ID, &o.Source, &o.Transport, &o.From, &o.To, &r.doubtUntil, &r.record.Revoking}
 }
 
 type ruleClaimRow struct {

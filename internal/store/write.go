@@ -33,7 +33,7 @@ var statementText = [statementCount]string{
 	deleteClaims:        `DELETE FROM claims WHERE group_arn = $1 AND target_id = $2 AND port = $3`,
 	deleteTarget:        `DELETE FROM targets WHERE group_arn = $1 AND target_id = $2 AND port = $3`,
 	deleteGroupIfUnused: `DELETE FROM groups WHERE arn = $1 AND NOT EXISTS (SELECT 1 FROM targets WHERE group_arn = $1)`,
-	addRule:             `INSERT INTO rules (` + ruleColumns + `) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+	addRule:             `INSERT INTO rules (` + ruleColumns + `) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
 	addRuleClaim:        `INSERT INTO rule_claims (` + ruleClaimColumns + `) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`,
 	deleteRule:          `DELETE FROM rules WHERE mark = $1`,
 	deleteRuleClaims:    `DELETE FROM rule_claims WHERE mark = $1`,

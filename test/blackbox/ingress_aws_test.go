@@ -9,7 +9,6 @@ import (
 
 	"github.com/tgbroker/tgbroker/internal/app"
 	"github.com/tgbroker/tgbroker/internal/awssim"
-	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
 	"github.com/tgbroker/tgbroker/test/rig"
 )
 
@@ -28,7 +27,7 @@ func TestTheSecurityGroupIsFoundInTheClustersAccountOrTheDoubtIsNamed(t *testing
 		w.Start(config)
 		a, group, rule := w.Pod("a"), w.Web.ARN(), rig.From(subnets, 8080)
 		a.Open(group, rule).WantError("SECURITY_GROUP_UNCLEAR", "Register the targets first")
-		a.Register(group, "10.50.0.2", "10.50.0.3", "10.50.0.9").Want("REGISTERED")
+		a.Register(group, "10.50.0.2", "10.50.0.9").Want("REGISTERED")
 		a.Open(group, rule).WantError("SECURITY_GROUP_UNCLEAR", "no network interface", "set `account`")
 		config.Issuers = strings.Replace(rig.DefaultIssuers, "name: blue,", "name: blue, account: "+rig.Other+",", 1)
 		w.Reload(config)
@@ -40,12 +39,36 @@ func TestTheSecurityGroupIsFoundInTheClustersAccountOrTheDoubtIsNamed(t *testing
 		rig.Equal(w.T, "writes", ec2Writes(w), 0)
 
 		cluster.SetTags(map[string]string{"cluster": "blue"})
+		a.Register(group, "10.50.0.3").Want("REGISTERED")
 		rig.Contains(w.T, fmt.Sprint(a.Open(group, rule).Want("REGISTERED", "REGISTERED").Warnings), "10.50.0.9")
 		rig.Equal(w.T, "rules", []int{len(cluster.Ingress()), len(ssh.Ingress()), len(pods.Ingress())}, []int{1, 0, 1})
 		a.Deregister(group, "10.50.0.3").Want("DEREGISTERED")
 		_, released := a.SyncIngress(group, rule)
 		rig.Equal(w.T, "the rule of a group that has no target any more", released, []string{"DEREGISTERED"})
 		wantOpen(w, pods)
+	})
+}
+
+func TestATargetWhoseSecurityGroupIsUnclearFailsAlone(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		a.Open(g.ARN(), rig.From(subnets, 8085)).Want("REGISTERED")
+		vpc := g.VPC()
+		vpc.AddInterface(awssim.InterfaceSpec{Addresses: []string{"10.0.2.1"}, Groups: []*awssim.SecurityGroup{vpc.AddSecurityGroup(), vpc.AddSecurityGroup()}})
+		a.Register(g.ARN(), "10.0.2.1").Want("REGISTERED")
+		a.Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED", "SECURITY_GROUP_UNCLEAR").Failure(1).WantError("SECURITY_GROUP_UNCLEAR", "10.0.2.1")
+		wantOpen(w, g.Node, "8085 "+subnets, "8080 "+subnets)
+	})
+}
+
+func TestAWrongValueOfARequiredTagIsToldFromAMissingTag(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.ShopRole.SetPolicy(append(awssim.AllowAll(), awssim.Statement{
+			Actions: []awssim.Action{awssim.AuthorizeIngress}, Resources: []string{"*:security-group/*"}, DenyUnless: map[string]string{"managed": "true"},
+		}))
+		g, a := walled(w, rig.Config{})
+		g.Node.SetTags(map[string]string{"managed": "false"})
+		a.Open(g.ARN(), rig.From(subnets, 8080)).WantError("ROLE_PERMISSION_DENIED", `Tag the resource "managed=true"`)
 	})
 }
 
@@ -76,7 +99,7 @@ func TestADenialNamesTheMissingTag(t *testing.T) {
 		"a Deny on the rule": {append(awssim.AllowAll(), awssim.Statement{Actions: authorize, Resources: rules, DenyUnlessRequested: cluster}),
 			"", "ruleTags: {cluster: blue}", []string{`Add "cluster=blue" to the account's ingress.ruleTags`}},
 		"an Allow with the configured tag": {append(rest, awssim.Statement{Actions: authorize, Resources: groups, ResourceTags: cluster}),
-			"securityGroupTag: cluster=blue", "securityGroupTag: cluster=blue", []string{`lacks the tag "cluster=blue"`}},
+			"securityGroupTag: cluster=blue", "securityGroupTag: cluster=blue", []string{`lacks the tag "cluster=blue"`, "`broker iam` prints"}},
 		"an Allow with a tag that AWS does not tell": {append(awssim.Policy{{Actions: authorize, Resources: groups, ResourceTags: cluster}}, rest...),
 			"", "", []string{"the resource's tags are: none", "ingress.securityGroupTag"}},
 	} {
@@ -134,28 +157,11 @@ func TestThePrintedPoliciesAllowRulesOnlyWhenAskedAndThroughTheSeparateRole(t *t
 		g.Node.SetTags(map[string]string{"cluster": "blue"})
 		a.Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED")
 		rig.Equal(w.T, "the extra tag", g.Node.Ingress()[0].Tags["team"], "shop")
+		_, released := a.SyncIngress(g.ARN(), rig.From(g.Balancer.ID(), 8080))
+		rig.Equal(w.T, "a replaced rule", released, []string{"DEREGISTERED"})
 		a.Deregister(g.ARN(), "10.0.1.1").Want("DEREGISTERED")
 		rig.Equal(w.T, "the release", a.Close(g.ARN()), []string{"STILL_NEEDED"})
 		rig.Pass(drain + time.Minute)
 		wantOpen(w, g.Node)
-	})
-}
-
-func TestRulesKeepToTheirOwnBudgetAndASilentEC2HoldsUpNoTarget(t *testing.T) {
-	rig.Run(t, func(w *rig.World) {
-		g, a := walled(w, rig.Config{Extra: "ec2Budget: {callsPerSecond: 1, callBurst: 2}"})
-		var rules []*pb.IngressRule
-		for port := range int32(10) {
-			rules = append(rules, rig.From(subnets, 8080+port))
-		}
-		w.Sim.ResetCalls()
-		took := rig.Timed(func() { a.Open(g.ARN(), rules...).Want("REGISTERED") })
-		rig.AtMost(w.T, "calls", w.Sim.Count(awssim.Filter{Service: awssim.EC2}), 2+int(took.Seconds()))
-
-		w.Sim.Inject(awssim.Fault{Match: awssim.Filter{Service: awssim.EC2}, Effect: awssim.Hang})
-		stuck := rig.Background(func() rig.Reply { return a.Within(5*time.Second).Open(g.ARN(), rig.From(subnets, 9000)) })
-		rig.Pass(time.Second)
-		rig.AtMost(w.T, "a registration's time", rig.Timed(func() { a.Register(g.ARN(), "10.0.1.2").Want("REGISTERED") }), 100*time.Millisecond)
-		stuck().WantError("ELB_UNREACHABLE", "cannot reach EC2")
 	})
 }

@@ -24,7 +24,9 @@ func walkWithRules(w *rig.World, random *rand.Rand) {
 	g := w.AddWalled(awssim.GroupSpec{DeregistrationDelay: delay})
 	g.Node.Allow(awssim.Rule{From: 8085, CIDR: subnets})
 	byHand := g.Node.Ingress()
-	w.Sim.Configure(func(o *awssim.Options) { o.ReadLag = 3 * time.Second })
+	w.Sim.Configure(func(o *awssim.Options) {
+		o.ReadLag, o.RuleReadLag = 3*time.Second, time.Duration(random.IntN(2))*10*time.Second
+	})
 	w.Start(rig.Config{Grants: rig.IngressGrant})
 	var holders []*rig.Client
 	for i := range pods {
@@ -34,7 +36,7 @@ func walkWithRules(w *rig.World, random *rand.Rand) {
 	servedUntil, forever := make([]time.Time, pods), time.Now().Add(1000*time.Hour)
 	check := func() {
 		needed := slices.ContainsFunc(servedUntil, time.Now().Before)
-		if needed && !slices.ContainsFunc(g.Node.Ingress(), func(r awssim.TaggedRule) bool { return r.From == 8080 }) {
+		if needed && !slices.ContainsFunc(g.Node.Ingress(), func(r awssim.TaggedRule) bool { return r.From == 8080 && r.CIDR != vpn }) {
 			w.T.Fatalf("a target has lost its port:\n%v", w.Audit())
 		}
 	}
@@ -44,8 +46,8 @@ func walkWithRules(w *rig.World, random *rand.Rand) {
 		switch random.IntN(7) {
 		case 0, 1:
 			c.Leasing(0).Register(g.ARN(), address).Want("REGISTERED")
-			source := []string{subnets, g.Balancer.ID()}[random.IntN(2)]
-			if reply := c.Open(g.ARN(), rig.From(source, 8080), rig.From(subnets, 8085)); reply.Err == nil && reply.Outcomes()[0] == "REGISTERED" {
+			source := []string{subnets, g.Balancer.ID(), vpn}[random.IntN(3)]
+			if reply := c.Open(g.ARN(), rig.From(source, 8080), rig.From(subnets, 8085)); reply.Err == nil && reply.Outcomes()[0] == "REGISTERED" && source != vpn {
 				servedUntil[i] = forever
 			}
 		case 2:
@@ -56,10 +58,12 @@ func walkWithRules(w *rig.World, random *rand.Rand) {
 				servedUntil[i] = began.Add(delay)
 			}
 		case 4:
-			w.Sim.Inject(awssim.Fault{
-				Match:  awssim.Filter{Action: []awssim.Action{awssim.AuthorizeIngress, awssim.RevokeIngress, awssim.DescribeSecurityGroupRules, awssim.DescribeNetworkInterfaces}[random.IntN(4)]},
-				Effect: []awssim.Effect{awssim.Drop, awssim.ApplyThenDrop, awssim.Hang, awssim.EmptyBody}[random.IntN(4)], Times: 1,
-			})
+			fault := []awssim.Fault{
+				{Effect: awssim.Drop}, {Effect: awssim.ApplyThenDrop}, {Effect: awssim.Hang}, {Effect: awssim.EmptyBody}, {Effect: awssim.ApplyLate, Delay: 20 * time.Second},
+			}[random.IntN(5)]
+			fault.Match.Action = []awssim.Action{awssim.AuthorizeIngress, awssim.RevokeIngress, awssim.DescribeSecurityGroupRules, awssim.DescribeNetworkInterfaces}[random.IntN(4)]
+			fault.Times = 1
+			w.Sim.Inject(fault)
 		case 5:
 			w.Restart()
 			rig.Pass(2 * time.Second)

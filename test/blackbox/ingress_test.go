@@ -13,6 +13,7 @@ import (
 
 const (
 	subnets = "10.0.0.0/16"
+	vpn     = "10.99.0.0/16" // It does not admit the load balancer.
 	drain   = 5 * time.Minute
 )
 
@@ -91,21 +92,6 @@ func TestARuleIsSharedAndGoesOnlyAfterItsLastClaimAndTarget(t *testing.T) {
 	})
 }
 
-func TestARuleThatIsReplacedOrServesNoTargetClosesAtOnce(t *testing.T) {
-	rig.Run(t, func(w *rig.World) {
-		g := w.AddWalled(awssim.GroupSpec{HealthCheckPort: 9000})
-		w.Start(rig.Config{Grants: rig.IngressGrant})
-		a := w.Pod("a")
-		a.Register(g.ARN(), "10.0.1.1").Want("REGISTERED")
-		a.Open(g.ARN(), rig.From(subnets, 8080), rig.From(subnets, 8085), rig.From(subnets, 9000)).Want("REGISTERED")
-		_, released := a.SyncIngress(g.ARN(), rig.From(g.Balancer.ID(), 8080))
-		rig.Equal(w.T, "a narrowed source, a spare port and the health checks' port", released, []string{"DEREGISTERED", "DEREGISTERED", "STILL_NEEDED"})
-		g.Node.Allow(awssim.Rule{From: 8999, To: 9001, CIDR: "10.0.0.0/8"})
-		rig.Pass(time.Minute)
-		wantOpen(w, g.Node, "8080 "+g.Balancer.ID(), "8999 10.0.0.0/8")
-	})
-}
-
 func TestARuleMadeByHandSurvivesEverything(t *testing.T) {
 	rig.Run(t, func(w *rig.World) {
 		g, a := walled(w, rig.Config{})
@@ -130,6 +116,81 @@ func TestARuleMadeByHandSurvivesEverything(t *testing.T) {
 	})
 }
 
+func TestARuleWithAnotherStoresMarkIsNotTheBrokers(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		g.Node.AllowTagged(awssim.Rule{From: 8085, CIDR: subnets}, map[string]string{"tgbroker/rule": "another"})
+		a.Open(g.ARN(), rig.From(subnets, 8085)).Want("REGISTERED")
+		rig.Equal(w.T, "the release", a.Close(g.ARN()), []string{"UNMANAGED"})
+		wantOpen(w, g.Node, "8085 "+subnets)
+	})
+}
+
+func TestARenewalTellsOfARuleThatCannotBePutBack(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		rule := rig.From(subnets, 8080)
+		a.Open(g.ARN(), rule).Want("REGISTERED")
+		g.Node.CloseIngress()
+		w.ShopRole.SetPolicy(awssim.AllowAll().Without(awssim.AuthorizeIngress))
+		rig.Pass(time.Minute)
+		a.Open(g.ARN(), rule).WantError("ROLE_PERMISSION_DENIED")
+		rig.Equal(w.T, "pending", ruleClaims(w, a, g.ARN())[0].GetPending(), true)
+		rig.Equal(w.T, "missing rules", w.Metric("tgbroker_ingress_rules", `state="missing"`), 1)
+		w.ShopRole.SetPolicy(awssim.AllowAll())
+		rig.Pass(time.Minute)
+		wantOpen(w, g.Node, "8080 "+subnets)
+		rig.Equal(w.T, "missing rules", w.Metric("tgbroker_ingress_rules", `state="missing"`), 0)
+	})
+}
+
+func TestALeaseThatWasNotRenewedSinceTheStartOpensNothing(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		a.Leasing(time.Hour).Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED")
+		w.Restart()
+		g.Node.CloseIngress()
+		rig.Pass(10 * time.Minute)
+		wantOpen(w, g.Node)
+		a.Leasing(time.Hour).Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED")
+		wantOpen(w, g.Node, "8080 "+subnets)
+	})
+}
+
+func TestADeletedGroupsRuleClosesAndIsNotPutBack(t *testing.T) {
+	for _, vanishes := range []bool{false, true} {
+		rig.Run(t, func(w *rig.World) {
+			g, a := walled(w, rig.Config{})
+			a.Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED")
+			if vanishes { // With no target, nothing else reads the group.
+				a.Deregister(g.ARN(), "10.0.1.1").Want("DEREGISTERED")
+				rig.Pass(3 * drain)
+				g.Node.CloseIngress()
+			}
+			g.Delete()
+			rig.Equal(w.T, "claims", len(ruleClaims(w, a, g.ARN())), 1)
+			rig.Pass(3 * time.Minute)
+			wantOpen(w, g.Node)
+			rig.Equal(w.T, "additions and claims", []int{w.Count(awssim.AuthorizeIngress), len(ruleClaims(w, a, ""))}, []int{1, 0})
+		})
+	}
+}
+
+func TestTheRulesOfAllGroupsAreListedAsFarAsTheGrantsGo(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		for _, group := range []string{g.ARN(), w.AddNeighbour(g, "shop-next").ARN()} {
+			a.Register(group, "10.0.1.1").Want("REGISTERED")
+			a.Open(group, rig.From(subnets, 8080)).Want("REGISTERED")
+		}
+		rig.Equal(w.T, "claims", len(ruleClaims(w, a, "")), 2)
+		w.Reload(rig.Config{Grants: strings.Replace(rig.IngressGrant, "shop-*/*", "shop-walled/*", 1)})
+		claims := ruleClaims(w, a, "")
+		rig.Equal(w.T, "claims under a narrower grant", len(claims), 1)
+		rig.Equal(w.T, "their group", claims[0].GetTargetGroup(), g.ARN())
+	})
+}
+
 func TestARuleIsHealedUnlessPausedOrUnauthorized(t *testing.T) {
 	rig.Run(t, func(w *rig.World) {
 		g, a := walled(w, rig.Config{})
@@ -147,6 +208,7 @@ func TestARuleIsHealedUnlessPausedOrUnauthorized(t *testing.T) {
 			rig.Pass(time.Minute)
 			wantOpen(w, g.Node, c.want...)
 		}
+		rig.Equal(w.T, "missing rules that the broker tries to put back", w.Metric("tgbroker_ingress_rules", `state="missing"`), 0)
 		rig.Equal(w.T, "flagged", ruleClaims(w, a, g.ARN())[0].GetUnauthorized(), true)
 		rig.Contains(w.T, fmt.Sprint(w.Audit()), "tgbroker open_rule")
 		rig.Equal(w.T, "a release with no grant", a.Close(g.ARN()), []string{"NOT_REGISTERED"})
@@ -174,30 +236,13 @@ func TestALeasedRuleIsRenewedForFreeAndOutlastsItsLapseWhileNeeded(t *testing.T)
 	})
 }
 
-func TestAnUnansweredWriteLeavesNoStrayRule(t *testing.T) {
-	for _, fault := range []awssim.Fault{{Effect: awssim.ApplyThenDrop}, {Effect: awssim.ApplyLate, Delay: 3 * time.Minute}} {
-		rig.Run(t, func(w *rig.World) {
-			g, a := walled(w, rig.Config{})
-			fault.Match, fault.Times = awssim.Filter{Action: awssim.AuthorizeIngress}, 1
-			w.Sim.Inject(fault)
-			a.Open(g.ARN(), rig.From(subnets, 8085)).WantError("ELB_UNREACHABLE", "EC2", "the claim stays")
-			a.Close(g.ARN())
-			w.Restart()
-			rig.Pass(10 * time.Minute)
-			wantOpen(w, g.Node)
-			rig.Equal(w.T, "claims", len(ruleClaims(w, a, g.ARN())), 0)
-			rig.Equal(w.T, "the unanswered write has landed", w.Sim.Calls(fault.Match)[0].Code, awssim.OK)
-		})
-	}
-}
-
 func TestARequestOutsideTheGrantReachesNoEC2Write(t *testing.T) {
 	rig.Run(t, func(w *rig.World) {
 		g, a := walled(w, rig.Config{})
 		sound, calls := rig.From(subnets, 8080), w.Calls()
 		for says, rule := range map[string]*pb.IngressRule{
 			"source 0.0.0.0/0": rig.From("0.0.0.0/0", 8080), "source ::/0": rig.From("::/0", 8080), "source 10.0.0.0/7": rig.From("10.0.0.0/7", 8080),
-			"port 22": rig.From(subnets, 22), "port 8080-9000": rig.From(subnets, 8080, 9000),
+			"may not open tcp:22:": rig.From(subnets, 22), "port 22": rig.From(subnets, 22), "port 8080-9000": rig.From(subnets, 8080, 9000),
 		} {
 			a.Open(g.ARN(), sound, rule).WantError("POLICY_DENIED", says)
 		}

@@ -48,8 +48,14 @@ func TestABindingsNetworkingOpensItsPortAndTheRuleGoesAfterTheBinding(t *testing
 		awaitRules("False " + says)
 		rig.Equal(t, "the rules after a faulty change", rig.OpenPorts(g.Node), open)
 	}
+	next := b.AddNeighbour(g, "shop-next")
+	shop.Bind("web", next.ARN(), networking("{port: 22}"))
+	awaitRules("False POLICY_DENIED", "tcp:22")
+	rig.Holds(t, g.Group, "10.0.1.1:8080") // It cannot move behind a closed port.
 	shop.Bind("web", g.ARN(), networking("{port: 8080}"))
 	awaitRules("True")
+	rig.AwaitTargets(t, next)
+	b.Sim.ResetCalls()
 
 	shop.Unbind("web")
 	rig.Eventually(t, "the rule has gone", func() bool { return len(g.Node.Ingress()) == 0 })

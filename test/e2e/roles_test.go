@@ -92,9 +92,9 @@ const nodeGroups = "arn:aws:ec2:*:222222222222:security-group/sg-*"
 // withIngress adds a role that may also change rules, and one that may only do that.
 func withIngress(cases []roleCase) []roleCase {
 	ingress := cases[0]
-	ingress.name, ingress.grant = "ingress", "actions: [register, ingress], ingress: {securityGroups: [sg-*], sources: [sg-*], ports: [80]}"
-	ingress.memberVars += fmt.Sprintf("\ningress_security_group_arns = [%q]", nodeGroups)
-	ingress.memberParams = []string{"Diagnose=false", "IngressSecurityGroupArns=" + nodeGroups}
+	ingress.name, ingress.grant = "ingress", "actions: [register, diagnose, ingress], ingress: {securityGroups: [sg-*], sources: [sg-*], ports: [80]}"
+	ingress.memberVars = fmt.Sprintf("ingress_security_group_arns = [%q]", nodeGroups)
+	ingress.memberParams = []string{"IngressSecurityGroupArns=" + nodeGroups}
 	separate := ingress
 	separate.name, separate.account, separate.flags = "separate", "ingress: {roleArn: '"+memberRole+"'}", []string{"--ingress-role"}
 	separate.memberVars += "\nmanage_targets = false"

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -27,12 +28,18 @@ func (a AWS) AddWalled(spec awssim.GroupSpec) Walled {
 	return w
 }
 
+// AddNeighbour adds another group on port 8080, with the same load balancer's security group and the same node.
+func (a AWS) AddNeighbour(w Walled, name string) *awssim.Group {
+	return a.Sim.AddGroup(awssim.GroupSpec{Name: name, VPC: w.VPC(), Port: 8080, BalancerGroups: []*awssim.SecurityGroup{w.Balancer}})
+}
+
 // From returns the rule for a TCP port or range and a source.
 func From(source string, ports ...int32) *pb.IngressRule {
 	return &pb.IngressRule{Source: source, FromPort: ports[0], ToPort: ports[len(ports)-1]}
 }
 
 // SyncIngress states the holder's whole set of rules, and returns the outcomes of those and of the released.
+// For a dry run, the latter are what it expects.
 func (c *Client) SyncIngress(group string, rules ...*pb.IngressRule) (reply Reply, released []string) {
 	resp, err := c.API.SyncIngress(c.Context(), &pb.SyncIngressRequest{
 		TargetGroup: group, Rules: rules, AllowEmpty: len(rules) == 0, Instance: c.instance, Note: c.note, ValidateOnly: c.dryRun, Ttl: c.lease(),
@@ -42,7 +49,8 @@ func (c *Client) SyncIngress(group string, rules ...*pb.IngressRule) (reply Repl
 		reply.Results = append(reply.Results, &pb.Result{Outcome: result.GetOutcome(), Error: result.GetError()})
 	}
 	for _, result := range resp.GetReleased() {
-		released = append(released, strings.TrimPrefix(result.GetOutcome().String(), "OUTCOME_")+Reason(status.ErrorProto(result.GetError())))
+		outcome := strings.TrimPrefix(cmp.Or(result.GetExpected(), result.GetOutcome()).String(), "OUTCOME_")
+		released = append(released, cmp.Or(Reason(status.ErrorProto(result.GetError())), outcome))
 	}
 	return reply, released
 }

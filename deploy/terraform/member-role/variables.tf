@@ -47,7 +47,7 @@ variable "target_group_tags" {
 }
 
 variable "diagnose" {
-  description = "Whether to allow the reads that Diagnose needs."
+  description = "Whether to allow the reads that Diagnose needs. Replacing an ingress rule needs them too."
   type        = bool
   default     = true
 }
@@ -56,6 +56,10 @@ variable "ingress_security_group_arns" {
   description = "Patterns for the security groups in which the broker may open ports. By default there are none."
   type        = list(string)
   default     = []
+  validation {
+    condition     = alltrue([for arn in var.ingress_security_group_arns : can(regex("^arn:.*:security-group/", arn))])
+    error_message = "Give ARNs or patterns, such as arn:aws:ec2:*:*:security-group/sg-0123456789abcdef0."
+  }
 }
 
 variable "ingress_security_group_tags" {

@@ -8,7 +8,8 @@ CREATE TABLE rules (
     protocol       TEXT    NOT NULL,
     from_port      INTEGER NOT NULL,
     to_port        INTEGER NOT NULL,
-    doubt_until    TEXT,                         -- until when a read might miss the rule
+    doubt_until    TEXT,                         -- until when a read might miss a change
+    revoking       TEXT    NOT NULL,             -- the id of the last rule that the broker asked to remove
     UNIQUE (account, region, security_group, source, protocol, from_port, to_port)
 );
 

@@ -77,6 +77,6 @@ func Whole() model.Contents {
 		Mark:    "B", Claims: []model.RuleClaim{{Claim: claim, Group: Shop.ARN}, {Claim: HeldRecord(1).Claims[0], Group: Shop.ARN}},
 	}, {
 		Opening: model.Opening{SecurityGroup: place, Ingress: model.Ingress{Source: "2001:db8::/32", Transport: model.UDP, From: 53, To: 53}},
-		Mark:    "A", DoubtUntil: time.Date(2500, 1, 1, 0, 0, 0, 1, time.UTC),
+		Mark:    "A", Revoking: "sgr-0123456789abcdef0", DoubtUntil: time.Date(2500, 1, 1, 0, 0, 0, 1, time.UTC),
 	}}}
 }

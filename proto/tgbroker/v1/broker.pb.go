@@ -732,10 +732,11 @@ func (x *SyncIngressRequest) GetAllowEmpty() bool {
 type SyncIngressResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// For each requested rule, in order, one for each of the targets' security groups.
+	// If some target's is unclear, each rule then fails once with none, and nothing is released.
 	Results []*IngressResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
 	// One for each claim that is no longer wanted.
 	Released []*IngressResult `protobuf:"bytes,2,rep,name=released,proto3" json:"released,omitempty"`
-	// Targets that no rule was made for, and what a dry run does not prove.
+	// Targets that no rule was made for, releases that were put off, and what a dry run does not prove.
 	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -872,7 +873,9 @@ type IngressResult struct {
 	// it was removed. UNMANAGED means that it stays, as someone else made it.
 	Outcome Outcome `protobuf:"varint,3,opt,name=outcome,proto3,enum=tgbroker.v1.Outcome" json:"outcome,omitempty"`
 	// Set only with OUTCOME_FAILED.
-	Error         *status.Status `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Error *status.Status `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// Set only with OUTCOME_VALID: the outcome if AWS took every write.
+	Expected      Outcome `protobuf:"varint,5,opt,name=expected,proto3,enum=tgbroker.v1.Outcome" json:"expected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -935,9 +938,16 @@ func (x *IngressResult) GetError() *status.Status {
 	return nil
 }
 
+func (x *IngressResult) GetExpected() Outcome {
+	if x != nil {
+		return x.Expected
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
 type ListIngressRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An ARN, or "<account>/<region>/<name>".
+	// An ARN, or "<account>/<region>/<name>". Unset means all that the caller may list.
 	TargetGroup string `protobuf:"bytes,1,opt,name=target_group,json=targetGroup,proto3" json:"target_group,omitempty"`
 	// The default and the maximum are 1,000.
 	PageSize int32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
@@ -1000,7 +1010,7 @@ func (x *ListIngressRequest) GetPageToken() string {
 
 type ListIngressResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Ordered by security group, rule and holder.
+	// Ordered by security group, rule, target group and holder.
 	Claims []*IngressClaim `protobuf:"bytes,1,rep,name=claims,proto3" json:"claims,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
@@ -1060,6 +1070,7 @@ type IngressClaim struct {
 	Account string `protobuf:"bytes,3,opt,name=account,proto3" json:"account,omitempty"`
 	Region  string `protobuf:"bytes,4,opt,name=region,proto3" json:"region,omitempty"`
 	// It has no target. While it is releasing, the group's targets still need the rule.
+	// While it is pending, the rule is not known to be in place.
 	Claim         *Claim `protobuf:"bytes,5,opt,name=claim,proto3" json:"claim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2963,12 +2974,13 @@ const file_tgbroker_v1_broker_proto_rawDesc = "" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1a\n" +
 	"\bprotocol\x18\x02 \x01(\tR\bprotocol\x12\x1b\n" +
 	"\tfrom_port\x18\x03 \x01(\x05R\bfromPort\x12\x17\n" +
-	"\ato_port\x18\x04 \x01(\x05R\x06toPort\"\xbe\x01\n" +
+	"\ato_port\x18\x04 \x01(\x05R\x06toPort\"\xf0\x01\n" +
 	"\rIngressResult\x12,\n" +
 	"\x04rule\x18\x01 \x01(\v2\x18.tgbroker.v1.IngressRuleR\x04rule\x12%\n" +
 	"\x0esecurity_group\x18\x02 \x01(\tR\rsecurityGroup\x12.\n" +
 	"\aoutcome\x18\x03 \x01(\x0e2\x14.tgbroker.v1.OutcomeR\aoutcome\x12(\n" +
-	"\x05error\x18\x04 \x01(\v2\x12.google.rpc.StatusR\x05error\"s\n" +
+	"\x05error\x18\x04 \x01(\v2\x12.google.rpc.StatusR\x05error\x120\n" +
+	"\bexpected\x18\x05 \x01(\x0e2\x14.tgbroker.v1.OutcomeR\bexpected\"s\n" +
 	"\x12ListIngressRequest\x12!\n" +
 	"\ftarget_group\x18\x01 \x01(\tR\vtargetGroup\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
@@ -3233,67 +3245,68 @@ var file_tgbroker_v1_broker_proto_depIdxs = []int32{
 	10, // 13: tgbroker.v1.IngressResult.rule:type_name -> tgbroker.v1.IngressRule
 	1,  // 14: tgbroker.v1.IngressResult.outcome:type_name -> tgbroker.v1.Outcome
 	42, // 15: tgbroker.v1.IngressResult.error:type_name -> google.rpc.Status
-	14, // 16: tgbroker.v1.ListIngressResponse.claims:type_name -> tgbroker.v1.IngressClaim
-	10, // 17: tgbroker.v1.IngressClaim.rule:type_name -> tgbroker.v1.IngressRule
-	37, // 18: tgbroker.v1.IngressClaim.claim:type_name -> tgbroker.v1.Claim
-	34, // 19: tgbroker.v1.RestoreRequest.targets:type_name -> tgbroker.v1.Target
-	35, // 20: tgbroker.v1.RestoreResponse.results:type_name -> tgbroker.v1.Result
-	36, // 21: tgbroker.v1.ListResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	38, // 22: tgbroker.v1.ListTargetGroupsResponse.target_groups:type_name -> tgbroker.v1.TargetGroup
-	38, // 23: tgbroker.v1.GetTargetGroupResponse.target_group:type_name -> tgbroker.v1.TargetGroup
-	36, // 24: tgbroker.v1.RenewResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	34, // 25: tgbroker.v1.WatchRequest.targets:type_name -> tgbroker.v1.Target
-	36, // 26: tgbroker.v1.WatchResponse.targets:type_name -> tgbroker.v1.TargetStatus
-	34, // 27: tgbroker.v1.WatchResponse.removed:type_name -> tgbroker.v1.Target
-	43, // 28: tgbroker.v1.WatchResponse.observe_time:type_name -> google.protobuf.Timestamp
-	37, // 29: tgbroker.v1.ListClaimsResponse.claims:type_name -> tgbroker.v1.Claim
-	34, // 30: tgbroker.v1.DiagnoseRequest.target:type_name -> tgbroker.v1.Target
-	31, // 31: tgbroker.v1.DiagnoseResponse.checks:type_name -> tgbroker.v1.Check
-	0,  // 32: tgbroker.v1.Check.status:type_name -> tgbroker.v1.CheckStatus
-	39, // 33: tgbroker.v1.WhoAmIResponse.grants:type_name -> tgbroker.v1.Grant
-	34, // 34: tgbroker.v1.Result.target:type_name -> tgbroker.v1.Target
-	1,  // 35: tgbroker.v1.Result.outcome:type_name -> tgbroker.v1.Outcome
-	42, // 36: tgbroker.v1.Result.error:type_name -> google.rpc.Status
-	34, // 37: tgbroker.v1.TargetStatus.target:type_name -> tgbroker.v1.Target
-	37, // 38: tgbroker.v1.TargetStatus.claims:type_name -> tgbroker.v1.Claim
-	34, // 39: tgbroker.v1.Claim.target:type_name -> tgbroker.v1.Target
-	43, // 40: tgbroker.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
-	43, // 41: tgbroker.v1.Claim.expire_time:type_name -> google.protobuf.Timestamp
-	40, // 42: tgbroker.v1.Grant.target_group_tags:type_name -> tgbroker.v1.Grant.TargetGroupTagsEntry
-	41, // 43: tgbroker.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
-	2,  // 44: tgbroker.v1.BrokerService.Register:input_type -> tgbroker.v1.RegisterRequest
-	4,  // 45: tgbroker.v1.BrokerService.Deregister:input_type -> tgbroker.v1.DeregisterRequest
-	6,  // 46: tgbroker.v1.BrokerService.Sync:input_type -> tgbroker.v1.SyncRequest
-	8,  // 47: tgbroker.v1.BrokerService.SyncIngress:input_type -> tgbroker.v1.SyncIngressRequest
-	12, // 48: tgbroker.v1.BrokerService.ListIngress:input_type -> tgbroker.v1.ListIngressRequest
-	15, // 49: tgbroker.v1.BrokerService.Restore:input_type -> tgbroker.v1.RestoreRequest
-	17, // 50: tgbroker.v1.BrokerService.List:input_type -> tgbroker.v1.ListRequest
-	19, // 51: tgbroker.v1.BrokerService.ListTargetGroups:input_type -> tgbroker.v1.ListTargetGroupsRequest
-	21, // 52: tgbroker.v1.BrokerService.GetTargetGroup:input_type -> tgbroker.v1.GetTargetGroupRequest
-	23, // 53: tgbroker.v1.BrokerService.Renew:input_type -> tgbroker.v1.RenewRequest
-	25, // 54: tgbroker.v1.BrokerService.Watch:input_type -> tgbroker.v1.WatchRequest
-	27, // 55: tgbroker.v1.BrokerService.ListClaims:input_type -> tgbroker.v1.ListClaimsRequest
-	29, // 56: tgbroker.v1.BrokerService.Diagnose:input_type -> tgbroker.v1.DiagnoseRequest
-	32, // 57: tgbroker.v1.BrokerService.WhoAmI:input_type -> tgbroker.v1.WhoAmIRequest
-	3,  // 58: tgbroker.v1.BrokerService.Register:output_type -> tgbroker.v1.RegisterResponse
-	5,  // 59: tgbroker.v1.BrokerService.Deregister:output_type -> tgbroker.v1.DeregisterResponse
-	7,  // 60: tgbroker.v1.BrokerService.Sync:output_type -> tgbroker.v1.SyncResponse
-	9,  // 61: tgbroker.v1.BrokerService.SyncIngress:output_type -> tgbroker.v1.SyncIngressResponse
-	13, // 62: tgbroker.v1.BrokerService.ListIngress:output_type -> tgbroker.v1.ListIngressResponse
-	16, // 63: tgbroker.v1.BrokerService.Restore:output_type -> tgbroker.v1.RestoreResponse
-	18, // 64: tgbroker.v1.BrokerService.List:output_type -> tgbroker.v1.ListResponse
-	20, // 65: tgbroker.v1.BrokerService.ListTargetGroups:output_type -> tgbroker.v1.ListTargetGroupsResponse
-	22, // 66: tgbroker.v1.BrokerService.GetTargetGroup:output_type -> tgbroker.v1.GetTargetGroupResponse
-	24, // 67: tgbroker.v1.BrokerService.Renew:output_type -> tgbroker.v1.RenewResponse
-	26, // 68: tgbroker.v1.BrokerService.Watch:output_type -> tgbroker.v1.WatchResponse
-	28, // 69: tgbroker.v1.BrokerService.ListClaims:output_type -> tgbroker.v1.ListClaimsResponse
-	30, // 70: tgbroker.v1.BrokerService.Diagnose:output_type -> tgbroker.v1.DiagnoseResponse
-	33, // 71: tgbroker.v1.BrokerService.WhoAmI:output_type -> tgbroker.v1.WhoAmIResponse
-	58, // [58:72] is the sub-list for method output_type
-	44, // [44:58] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	1,  // 16: tgbroker.v1.IngressResult.expected:type_name -> tgbroker.v1.Outcome
+	14, // 17: tgbroker.v1.ListIngressResponse.claims:type_name -> tgbroker.v1.IngressClaim
+	10, // 18: tgbroker.v1.IngressClaim.rule:type_name -> tgbroker.v1.IngressRule
+	37, // 19: tgbroker.v1.IngressClaim.claim:type_name -> tgbroker.v1.Claim
+	34, // 20: tgbroker.v1.RestoreRequest.targets:type_name -> tgbroker.v1.Target
+	35, // 21: tgbroker.v1.RestoreResponse.results:type_name -> tgbroker.v1.Result
+	36, // 22: tgbroker.v1.ListResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	38, // 23: tgbroker.v1.ListTargetGroupsResponse.target_groups:type_name -> tgbroker.v1.TargetGroup
+	38, // 24: tgbroker.v1.GetTargetGroupResponse.target_group:type_name -> tgbroker.v1.TargetGroup
+	36, // 25: tgbroker.v1.RenewResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	34, // 26: tgbroker.v1.WatchRequest.targets:type_name -> tgbroker.v1.Target
+	36, // 27: tgbroker.v1.WatchResponse.targets:type_name -> tgbroker.v1.TargetStatus
+	34, // 28: tgbroker.v1.WatchResponse.removed:type_name -> tgbroker.v1.Target
+	43, // 29: tgbroker.v1.WatchResponse.observe_time:type_name -> google.protobuf.Timestamp
+	37, // 30: tgbroker.v1.ListClaimsResponse.claims:type_name -> tgbroker.v1.Claim
+	34, // 31: tgbroker.v1.DiagnoseRequest.target:type_name -> tgbroker.v1.Target
+	31, // 32: tgbroker.v1.DiagnoseResponse.checks:type_name -> tgbroker.v1.Check
+	0,  // 33: tgbroker.v1.Check.status:type_name -> tgbroker.v1.CheckStatus
+	39, // 34: tgbroker.v1.WhoAmIResponse.grants:type_name -> tgbroker.v1.Grant
+	34, // 35: tgbroker.v1.Result.target:type_name -> tgbroker.v1.Target
+	1,  // 36: tgbroker.v1.Result.outcome:type_name -> tgbroker.v1.Outcome
+	42, // 37: tgbroker.v1.Result.error:type_name -> google.rpc.Status
+	34, // 38: tgbroker.v1.TargetStatus.target:type_name -> tgbroker.v1.Target
+	37, // 39: tgbroker.v1.TargetStatus.claims:type_name -> tgbroker.v1.Claim
+	34, // 40: tgbroker.v1.Claim.target:type_name -> tgbroker.v1.Target
+	43, // 41: tgbroker.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
+	43, // 42: tgbroker.v1.Claim.expire_time:type_name -> google.protobuf.Timestamp
+	40, // 43: tgbroker.v1.Grant.target_group_tags:type_name -> tgbroker.v1.Grant.TargetGroupTagsEntry
+	41, // 44: tgbroker.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
+	2,  // 45: tgbroker.v1.BrokerService.Register:input_type -> tgbroker.v1.RegisterRequest
+	4,  // 46: tgbroker.v1.BrokerService.Deregister:input_type -> tgbroker.v1.DeregisterRequest
+	6,  // 47: tgbroker.v1.BrokerService.Sync:input_type -> tgbroker.v1.SyncRequest
+	8,  // 48: tgbroker.v1.BrokerService.SyncIngress:input_type -> tgbroker.v1.SyncIngressRequest
+	12, // 49: tgbroker.v1.BrokerService.ListIngress:input_type -> tgbroker.v1.ListIngressRequest
+	15, // 50: tgbroker.v1.BrokerService.Restore:input_type -> tgbroker.v1.RestoreRequest
+	17, // 51: tgbroker.v1.BrokerService.List:input_type -> tgbroker.v1.ListRequest
+	19, // 52: tgbroker.v1.BrokerService.ListTargetGroups:input_type -> tgbroker.v1.ListTargetGroupsRequest
+	21, // 53: tgbroker.v1.BrokerService.GetTargetGroup:input_type -> tgbroker.v1.GetTargetGroupRequest
+	23, // 54: tgbroker.v1.BrokerService.Renew:input_type -> tgbroker.v1.RenewRequest
+	25, // 55: tgbroker.v1.BrokerService.Watch:input_type -> tgbroker.v1.WatchRequest
+	27, // 56: tgbroker.v1.BrokerService.ListClaims:input_type -> tgbroker.v1.ListClaimsRequest
+	29, // 57: tgbroker.v1.BrokerService.Diagnose:input_type -> tgbroker.v1.DiagnoseRequest
+	32, // 58: tgbroker.v1.BrokerService.WhoAmI:input_type -> tgbroker.v1.WhoAmIRequest
+	3,  // 59: tgbroker.v1.BrokerService.Register:output_type -> tgbroker.v1.RegisterResponse
+	5,  // 60: tgbroker.v1.BrokerService.Deregister:output_type -> tgbroker.v1.DeregisterResponse
+	7,  // 61: tgbroker.v1.BrokerService.Sync:output_type -> tgbroker.v1.SyncResponse
+	9,  // 62: tgbroker.v1.BrokerService.SyncIngress:output_type -> tgbroker.v1.SyncIngressResponse
+	13, // 63: tgbroker.v1.BrokerService.ListIngress:output_type -> tgbroker.v1.ListIngressResponse
+	16, // 64: tgbroker.v1.BrokerService.Restore:output_type -> tgbroker.v1.RestoreResponse
+	18, // 65: tgbroker.v1.BrokerService.List:output_type -> tgbroker.v1.ListResponse
+	20, // 66: tgbroker.v1.BrokerService.ListTargetGroups:output_type -> tgbroker.v1.ListTargetGroupsResponse
+	22, // 67: tgbroker.v1.BrokerService.GetTargetGroup:output_type -> tgbroker.v1.GetTargetGroupResponse
+	24, // 68: tgbroker.v1.BrokerService.Renew:output_type -> tgbroker.v1.RenewResponse
+	26, // 69: tgbroker.v1.BrokerService.Watch:output_type -> tgbroker.v1.WatchResponse
+	28, // 70: tgbroker.v1.BrokerService.ListClaims:output_type -> tgbroker.v1.ListClaimsResponse
+	30, // 71: tgbroker.v1.BrokerService.Diagnose:output_type -> tgbroker.v1.DiagnoseResponse
+	33, // 72: tgbroker.v1.BrokerService.WhoAmI:output_type -> tgbroker.v1.WhoAmIResponse
+	59, // [59:73] is the sub-list for method output_type
+	45, // [45:59] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_tgbroker_v1_broker_proto_init() }

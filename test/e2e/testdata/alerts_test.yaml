@@ -61,12 +61,15 @@ tests:
       - {series: 'tgbroker_lapsed_healthy_targets{job="b", instance="2"}', values: 0x15}
       - {series: 'tgbroker_unauthorized_claims{job="b", instance="1"}', values: 0 1 0 0 0 7x10}
       - {series: 'tgbroker_unauthorized_claims{job="b", instance="2"}', values: 0x15}
+      - {series: 'tgbroker_ingress_rules{job="b", instance="1", state="missing"}', values: 0 1 0 0 0 2x10}
+      - {series: 'tgbroker_ingress_rules{job="b", instance="1", state="claimed"}', values: 9x15}
       - {series: 'tgbroker_config_last_reload_successful{job="b", instance="1"}', values: 1 0 1 1 1 0x10}
       - {series: 'tgbroker_config_last_reload_successful{job="b", instance="2"}', values: 1x15}
       - {series: 'tgbroker_audit_failures_total{job="b", instance="1"}', values: 0 0 0 0 0 2x10}
     alert_rule_test:
       - {alertname: TgbrokerLapsedHealthyTargets, eval_time: 1m}
       - {alertname: TgbrokerUnauthorizedClaims, eval_time: 1m}
+      - {alertname: TgbrokerIngressRuleMissing, eval_time: 4m}
       - {alertname: TgbrokerReloadRejected, eval_time: 1m}
       - {alertname: TgbrokerAuditFailing, eval_time: 4m}
       - alertname: TgbrokerLapsedHealthyTargets
@@ -79,6 +82,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: b}
             exp_annotations: {summary: 7 claims are no longer covered by any grant., runbook: "docs/runbook.md#tgbrokerunauthorizedclaims"}
+      - alertname: TgbrokerIngressRuleMissing
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: b}
+            exp_annotations: {summary: tgbroker cannot put back 2 security-group rules that targets need., runbook: "docs/runbook.md#tgbrokeringressrulemissing"}
       - alertname: TgbrokerReloadRejected
         eval_time: 9m
         exp_alerts:

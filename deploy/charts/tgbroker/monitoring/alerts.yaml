@@ -50,6 +50,14 @@ groups:
           summary: '{{ $value }} claims are no longer covered by any grant.'
           runbook: docs/runbook.md#tgbrokerunauthorizedclaims
 
+      - alert: TgbrokerIngressRuleMissing
+        expr: max by (job, namespace) (tgbroker_ingress_rules{job=~".+", state="missing"}) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: tgbroker cannot put back {{ $value }} security-group rules that targets need.
+          runbook: docs/runbook.md#tgbrokeringressrulemissing
+
       - alert: TgbrokerReloadRejected
         expr: min by (job, namespace) (tgbroker_config_last_reload_successful{job=~".+"}) == 0
         for: 2m

@@ -1,0 +1,112 @@
+package sgrules
+
+import (
+	"cmp"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+func (v *visit) claim(req *Request, rule model.Opening) Result {
+	present, err := v.find(rule.Ingress)
+	switch {
+	case err != nil:
+		return failed(rule, err)
+	case req.DryRun:
+		return Result{Rule: rule, Outcome: model.Valid, Expected: model.Registered}
+	}
+	before := v.record(rule.Ingress)
+	before.Mark = cmp.Or(before.Mark, model.RuleMark(rand.Text()))
+	if !v.inDoubt(before) {
+		before.Revoking = "" // Else a later doubt would bring it back.
+	}
+	if v.isGoing(before, present) {
+		// Only a rule with a new id is safe from a revocation that lands late.
+		if _, err := v.revoke(rule, present.ID); err != nil && model.AsFailure(err).Kind != model.AlreadySo {
+			return failed(rule, model.AsError(err).Adding(". The rule was being closed, and that must finish before it is opened again"))
+		}
+		present = nil
+	}
+	record, result := withClaim(before, req), Result{Rule: rule, Outcome: model.Registered}
+	if present == nil {
+		result = v.open(record, before)
+	} else if err := v.confirm(record); err != nil {
+		result = failed(rule, err)
+	}
+	if kept := v.record(rule.Ingress).ClaimOf(req.holder(), req.Group); kept != nil && kept.Standing() {
+		v.onSite(func(s *site) { s.heard[claimKey{rule.Ingress, req.holder(), req.Group}] = time.Now() })
+	}
+	return result
+}
+
+// withClaim returns the record with the request's claim pending.
+func withClaim(record model.RuleRecord, req *Request) model.RuleRecord {
+	record.Claims = slices.Clone(record.Claims)
+	if record.ClaimOf(req.holder(), req.Group) == nil {
+		record.Claims = append(record.Claims, model.RuleClaim{Group: req.Group, Claim: model.Claim{Instance: req.Instance, Caller: req.Caller, Created: time.Now()}})
+	}
+	claim := record.ClaimOf(req.holder(), req.Group)
+	claim.Caller, claim.TTL, claim.Note, claim.State, claim.Lease = req.Caller, req.TTL, cmp.Or(req.Note, claim.Note), model.ClaimPending, model.Lease{}
+	return record
+}
+
+func isPending(claim model.RuleClaim) bool { return claim.State == model.ClaimPending }
+
+// confirm commits the record as it is once its rule is in place.
+func (v *visit) confirm(record model.RuleRecord) error {
+	v.onSite(func(s *site) { s.found(record.Opening.Ingress) })
+	record.Claims = slices.Clone(record.Claims)
+	for i, claim := range record.Claims {
+		if isPending(claim) {
+			record.Claims[i].State = model.ClaimHeld
+		}
+	}
+	return v.save(record)
+}
+
+// open commits the record, asks for its rule, and commits the outcome. If AWS refuses, the record becomes ifRefused.
+func (v *visit) open(record, ifRefused model.RuleRecord) Result {
+	rule, earlierDoubt := record.Opening, record.DoubtUntil
+	record.DoubtUntil = time.Now().Add(visitLimit + doubtWindow)
+	if err := v.save(record); err != nil {
+		return failed(rule, err)
+	}
+	tags := model.Tags{model.RuleTag: string(record.Mark)}
+	maps.Copy(tags, v.settings.Load().of(rule.Lane).RuleTags)
+	id, err := v.write(func() (model.AWSRequestID, error) { return v.deps.EC2.Authorize(v.ctx, rule, tags) })
+	switch {
+	case err == nil:
+		record.DoubtUntil = later(earlierDoubt, time.Now().Add(readLag))
+	case model.AsFailure(err).Kind == model.AlreadySo:
+		record.DoubtUntil = earlierDoubt
+	case model.AsFailure(err).Unanswered:
+		return failed(rule, model.AsError(err).Adding(". The rule may have been added, so the claim stays and the broker keeps trying"))
+	default:
+		_ = v.save(ifRefused) // If this fails, the claim stays pending, as after a crash.
+		return failed(rule, v.explainDenial(err))
+	}
+	if err := v.confirm(record); err != nil {
+		return failed(rule, model.AsError(err).Adding(". The rule is in place, and the request is recorded; retry"))
+	}
+	return Result{Rule: rule, Outcome: model.Registered, AWSRequestID: id}
+}
+
+// explainDenial names the tag that the security group lacks. AWS names a condition only if a Deny has it.
+func (v *visit) explainDenial(err error) error {
+	failure, tag := model.AsFailure(err), v.settings.Load().of(v.group.Lane).SecurityGroupTag
+	if !failure.Unexplained {
+		return err
+	}
+	if tag.Key == "" {
+		return failure.Err.Adding(". If that policy requires a tag on the group, set the account's ingress.securityGroupTag to it, and this error will say whether it is missing")
+	}
+	if tags, unread := v.tagsOf(v.ctx, v.group.Lane, v.group.ID); unread != nil || tag.Matches(tags[v.group.ID]) {
+		return err
+	}
+	named := *failure.Err
+	named.Message = named.Cause() + ". The group lacks the tag " + tag.String() + ", which is the account's ingress.securityGroupTag"
+	return named.Fixed("If the group is meant to be opened, give it that tag. If that is not enough: %s", failure.Err.Fix)
+}

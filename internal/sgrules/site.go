@@ -1,0 +1,138 @@
+package sgrules
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tgbroker/tgbroker/internal/model"
+)
+
+// site is a security group that has records. Manager.mu guards it, and its records change only in its turn.
+type site struct {
+	// records are replaced, never modified.
+	records map[model.Ingress]model.RuleRecord
+	// heard says when each claim was last renewed, if that was since the start.
+	heard map[claimKey]time.Time
+	// missing is true of the rules that the last sweep did not find, and that have not been put back.
+	missing map[model.Ingress]bool
+	// unrepaired is true of those that the last try failed to put back.
+	unrepaired map[model.Ingress]bool
+	// lastRead is nil after a write.
+	lastRead *reading
+	// chores has those that are under way.
+	chores map[chore]bool
+	// changedAt is the time of the last request or revocation.
+	changedAt time.Time
+	wake      chan struct{}
+}
+
+type claimKey struct {
+	rule   model.Ingress
+	holder model.Holder
+	group  model.GroupRef
+}
+
+func (s *site) poke() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// touch has the group swept more often for a while.
+func (s *site) touch() {
+	s.changedAt = time.Now()
+	s.poke()
+}
+
+func (s *site) found(rule model.Ingress) {
+	delete(s.missing, rule)
+	delete(s.unrepaired, rule)
+}
+
+// commit stores the record, or deletes it if there is nothing left to remember. The caller has its turn.
+func (m *Manager) commit(record model.RuleRecord) (err error) {
+	empty := len(record.Claims) == 0 && record.DoubtUntil.IsZero()
+	if empty {
+		err = m.deps.Store.SaveRules(nil, []model.RuleMark{record.Mark})
+	} else {
+		err = m.deps.Store.SaveRules([]model.RuleRecord{record}, nil)
+	}
+	if err == nil {
+		m.install(record, empty)
+	}
+	return err
+}
+
+func (m *Manager) install(record model.RuleRecord, deleted bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	rule, s := record.Opening, m.sites[record.Opening.SecurityGroup]
+	if s == nil {
+		s = &site{
+			records: map[model.Ingress]model.RuleRecord{}, heard: map[claimKey]time.Time{}, missing: map[model.Ingress]bool{},
+			unrepaired: map[model.Ingress]bool{}, chores: map[chore]bool{}, changedAt: time.Now(), wake: make(chan struct{}, 1),
+		}
+		if m.sites[rule.SecurityGroup] = s; m.ctx.Err() == nil {
+			m.tenders.Go(func() { m.tend(rule.SecurityGroup, s) })
+		}
+	}
+	for _, old := range s.records[rule.Ingress].Claims {
+		name := old.Group.WithoutID()
+		if delete(m.byName[name], rule); len(m.byName[name]) == 0 {
+			delete(m.byName, name)
+		}
+		if record.ClaimOf(old.Holder(), old.Group) == nil {
+			delete(s.heard, claimKey{rule.Ingress, old.Holder(), old.Group})
+		}
+	}
+	for _, claim := range record.Claims {
+		name := claim.Group.WithoutID()
+		if m.byName[name] == nil {
+			m.byName[name] = map[model.Opening]bool{}
+		}
+		m.byName[name][rule] = true
+	}
+	record.Claims = slices.Clone(record.Claims)
+	if s.records[rule.Ingress] = record; deleted {
+		delete(s.records, rule.Ingress)
+		s.found(rule.Ingress)
+	}
+	s.poke()
+}
+
+// stamped returns a copy of the record with its leases as they stand now. As
+// with targets, time in which a holder could not be heard does not count. m.mu is held.
+func (m *Manager) stamped(s *site, record model.RuleRecord) model.RuleRecord {
+	record.Claims = slices.Clone(record.Claims)
+	for i, claim := range record.Claims {
+		if record.Claims[i].Lease = (model.Lease{}); claim.TTL != 0 {
+			heard := s.heard[claimKey{record.Opening.Ingress, claim.Holder(), claim.Group}]
+			from := slices.MaxFunc([]time.Time{heard, m.started, claim.Created, m.deps.Issuers.OutageEnd(claim.Caller.Principal.Issuer())}, time.Time.Compare)
+			record.Claims[i].Lease = model.Lease{Expires: from.Add(claim.TTL), Lapsed: time.Since(from) >= claim.TTL, Silent: time.Since(heard) >= claim.TTL}
+		}
+	}
+	return record
+}
+
+// recordOf returns a copy of the rule's record. Its Mark is empty if there is none.
+func (m *Manager) recordOf(rule model.Opening) model.RuleRecord {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := m.sites[rule.SecurityGroup]; s != nil && s.records[rule.Ingress].Mark != "" {
+		return m.stamped(s, s.records[rule.Ingress])
+	}
+	return model.RuleRecord{Opening: rule}
+}
+
+func (m *Manager) recordsIn(group model.SecurityGroup) (records []model.RuleRecord) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := m.sites[group]; s != nil {
+		for _, record := range s.records {
+			records = append(records, m.stamped(s, record))
+		}
+	}
+	slices.SortFunc(records, func(a, b model.RuleRecord) int { return a.Opening.Compare(b.Opening) })
+	return records
+}
