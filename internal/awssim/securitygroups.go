@@ -137,13 +137,17 @@ func (g *Group) balancerSubnets() []subnet {
 	return slices.DeleteFunc(slices.Clone(g.spec.VPC.subnets), func(n subnet) bool { return !g.sendsTo(n.zone) })
 }
 
-// checksGetThrough is true of a target that is on no known interface.
+// checksGetThrough is true of a target that is on no known interface. Where several
+// VPCs have its address, the group's own comes first, and then the one with the lowest id.
 func (g *Group) checksGetThrough(t Target) bool {
+	var others []*VPC
 	for _, region := range g.sim.regions {
-		for _, vpc := range region.vpcs {
-			if i := slices.IndexFunc(vpc.interfaces, func(n *networkInterface) bool { return n.serves(t.ID) }); i >= 0 {
-				return g.reaches(vpc.interfaces[i], t)
-			}
+		others = append(others, region.vpcs...)
+	}
+	slices.SortFunc(others, func(a, b *VPC) int { return cmp.Compare(a.id, b.id) })
+	for _, vpc := range slices.Insert(others, 0, g.spec.VPC) {
+		if i := slices.IndexFunc(vpc.interfaces, func(n *networkInterface) bool { return n.serves(t.ID) }); i >= 0 {
+			return g.reaches(vpc.interfaces[i], t)
 		}
 	}
 	return true

@@ -7,8 +7,6 @@ import (
 	"net/netip"
 	"sync"
 	"syscall"
-
-	"google.golang.org/grpc/test/bufconn"
 )
 
 // Network is a network in memory, on which a test's clock can run. Names and
@@ -100,15 +98,3 @@ type from struct {
 }
 
 func (f from) RemoteAddr() net.Addr { return f.remote }
-
-// pipe is buffered, unlike net.Pipe, on which both ends writing at once deadlock.
-func pipe() (client, server net.Conn) {
-	l := bufconn.Listen(64 << 10)
-	accepted := make(chan net.Conn)
-	go func() {
-		conn, _ := l.Accept() // It fails only once closed.
-		accepted <- conn
-	}()
-	client, _ = l.Dial()
-	return client, <-accepted
-}
