@@ -109,7 +109,7 @@ func (s *Service) ListIngress(ctx context.Context, call Call, ref model.GroupRef
 		return nil, false, err
 	}
 	for _, claim := range s.rules.Claims(ref) {
-		if allowed, err := s.mayList(ctx, scope, claim.Group); err != nil {
+		if allowed, err := s.mayList(ctx, scope, claim.Group, s.directory.Tags); err != nil {
 			return nil, false, err
 		} else if !allowed {
 			continue

@@ -54,7 +54,7 @@ func (s *Service) ListClaims(ctx context.Context, call Call, filter ClaimFilter,
 		if len(found) == 0 {
 			continue
 		}
-		if allowed, err := s.mayList(ctx, scope, group.ARN); err != nil {
+		if allowed, err := s.mayList(ctx, scope, group.ARN, s.directory.LastTags); err != nil { // The sweeps keep the tags current.
 			return nil, false, err
 		} else if !allowed {
 			continue
@@ -72,11 +72,11 @@ func (s *Service) ListClaims(ctx context.Context, call Call, filter ClaimFilter,
 }
 
 // mayList judges a group that the broker has claims for.
-func (s *Service) mayList(ctx context.Context, scope policy.Scope, group model.GroupRef) (allowed bool, err error) {
+func (s *Service) mayList(ctx context.Context, scope policy.Scope, group model.GroupRef, tagsOf func(context.Context, model.GroupRef) (model.Tags, error)) (allowed bool, err error) {
 	var tags model.Tags
 	if scope.NeedsTags(group, nil) && !s.directory.Deleted(group) {
-		// The sweeps keep these current. The cause would name a group that the caller may not list.
-		if tags, err = s.directory.LastTags(ctx, group); err != nil && !model.IsGroupGone(err) {
+		// The cause would name a group that the caller may not list.
+		if tags, err = tagsOf(ctx, group); err != nil && !model.IsGroupGone(err) {
 			return false, model.Errorf(model.AsError(err).Reason, "the broker could not read tags that your grants depend on, so the answer would be incomplete").
 				Fixed("Retry; `broker list` on a group gives the cause")
 		}

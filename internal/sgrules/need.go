@@ -71,9 +71,9 @@ func (v *visit) otherWays(record model.RuleRecord, group model.GroupRef) (ways [
 		if other == record.Opening.Ingress || !other.Overlaps(record.Opening.Ingress) {
 			continue
 		}
-		w, stays := way{Ingress: other}, rule.Mark == ""
-		for _, claim := range v.record(other).Claims {
-			if !claim.Live() || claim.Group != group {
+		w, stays, its := way{Ingress: other}, rule.Mark == "", v.record(other)
+		for _, claim := range its.Claims {
+			if !claim.Live() || isPending(claim) || claim.Group != group {
 				continue
 			}
 			stays = true
@@ -82,7 +82,7 @@ func (v *visit) otherWays(record model.RuleRecord, group model.GroupRef) (ways [
 				w.chosenBy = append(w.chosenBy, claim.Holder())
 			}
 		}
-		if stays {
+		if stays && !v.isGoing(its, &rule) {
 			ways = append(ways, w)
 		}
 	}
@@ -90,10 +90,10 @@ func (v *visit) otherWays(record model.RuleRecord, group model.GroupRef) (ways [
 }
 
 // passesWithout reports whether another way admits as much as the rule, or
-// the target's holder has chosen others and the load balancers still get in.
+// each of the target's holders has chosen others and the load balancers still get in.
 func (f flow) passesWithout(rule model.Ingress, ways []way, u usage) (bool, error) {
 	var sources []model.Source
-	replaced := false
+	var chose []model.Holder
 	for _, w := range ways {
 		if !w.Opens(f.transport, f.port) {
 			continue
@@ -101,10 +101,9 @@ func (f flow) passesWithout(rule model.Ingress, ways []way, u usage) (bool, erro
 		if w.Source.Includes(rule.Source) {
 			return true, nil
 		}
-		sources = append(sources, w.Source)
-		replaced = replaced || slices.ContainsFunc(w.chosenBy, func(h model.Holder) bool { return slices.Contains(f.holders, h) })
+		sources, chose = append(sources, w.Source), append(chose, w.chosenBy...)
 	}
-	if !replaced || u.balancers == nil {
+	if len(f.holders) == 0 || u.balancers == nil || slices.ContainsFunc(f.holders, func(h model.Holder) bool { return !slices.Contains(chose, h) }) {
 		return false, nil
 	}
 	return u.balancers.admittedBy(sources, u.facts.Family), u.balancers.err

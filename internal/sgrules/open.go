@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tgbroker/tgbroker/internal/audit"
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
@@ -20,21 +21,14 @@ func (v *visit) claim(req *Request, rule model.Opening) Result {
 	}
 	before := v.record(rule.Ingress)
 	before.Mark = cmp.Or(before.Mark, model.RuleMark(rand.Text()))
-	if !v.inDoubt(before) {
-		before.Revoking = "" // Else a later doubt would bring it back.
-	}
-	if v.isGoing(before, present) {
-		// Only a rule with a new id is safe from a revocation that lands late.
-		if _, err := v.revoke(rule, present.ID); err != nil && model.AsFailure(err).Kind != model.AlreadySo {
-			return failed(rule, model.AsError(err).Adding(". The rule was being closed, and that must finish before it is opened again"))
-		}
-		present = nil
-	}
 	record, result := withClaim(before, req), Result{Rule: rule, Outcome: model.Registered}
-	if present == nil {
-		result = v.open(record, before)
+	if present == nil || v.isGoing(before, present) {
+		result, _ = v.open(record, before, req.Group)
 	} else if err := v.confirm(record); err != nil {
 		result = failed(rule, err)
+	}
+	if earlier := before.ClaimOf(req.holder(), req.Group); earlier == nil || !earlier.Standing() {
+		v.touch(rule.Ingress)
 	}
 	if kept := v.record(rule.Ingress).ClaimOf(req.holder(), req.Group); kept != nil && kept.Standing() {
 		v.onSite(func(s *site) { s.heard[claimKey{rule.Ingress, req.holder(), req.Group}] = time.Now() })
@@ -57,41 +51,61 @@ func isPending(claim model.RuleClaim) bool { return claim.State == model.ClaimPe
 
 // confirm commits the record as it is once its rule is in place.
 func (v *visit) confirm(record model.RuleRecord) error {
-	v.onSite(func(s *site) { s.found(record.Opening.Ingress) })
 	record.Claims = slices.Clone(record.Claims)
 	for i, claim := range record.Claims {
 		if isPending(claim) {
 			record.Claims[i].State = model.ClaimHeld
 		}
 	}
-	return v.save(record)
+	err := v.save(record)
+	v.note(record.Opening.Ingress, func(n *notes) { n.presence = inPlace })
+	return err
 }
 
-// open commits the record, asks for its rule, and commits the outcome. If AWS refuses, the record becomes ifRefused.
-func (v *visit) open(record, ifRefused model.RuleRecord) Result {
+// open commits the record, asks for its rule, and commits the outcome. If AWS refuses, the record
+// becomes ifRefused. It reports whether the rule was there after all. group is for the audit log.
+func (v *visit) open(record, ifRefused model.RuleRecord, group model.GroupRef) (result Result, wasThere bool) {
 	rule, earlierDoubt := record.Opening, record.DoubtUntil
-	record.DoubtUntil = time.Now().Add(visitLimit + doubtWindow)
-	if err := v.save(record); err != nil {
-		return failed(rule, err)
+	shown, _ := v.find(rule.Ingress) // The caller has read them.
+	going, closed := v.isGoing(record, shown), ""
+	if !v.inDoubt(record) {
+		record.Revoking = "" // Else the new doubt would bring it back.
+	}
+	inDoubt := record
+	inDoubt.DoubtUntil = time.Now().Add(visitLimit + doubtWindow)
+	if err := v.save(inDoubt); err != nil {
+		return failed(rule, err), false
+	}
+	if going { // Only a rule with a new id is safe from a revocation that lands late.
+		revoked, err := v.revoke(rule, shown.ID)
+		if err != nil {
+			if !model.AsFailure(err).Unanswered {
+				_ = v.save(record) // If this fails, the doubt is only longer.
+			}
+			return failed(rule, model.AsError(err).Adding(". The rule was being closed, which must finish before it is opened again; the claim stays and the broker keeps trying")), false
+		}
+		if !revoked.alreadySo {
+			v.putOwnOnRecord(audit.CloseRule, group, "an earlier revocation was left unfinished", Result{Rule: rule, Outcome: model.Deregistered, AWSRequestID: revoked.id})
+			record.DoubtUntil = later(earlierDoubt, time.Now().Add(readLag))
+			ifRefused, closed = record, ". The port is closed, as an earlier revocation had to be finished first; the claim stays and the broker keeps trying"
+		}
 	}
 	tags := model.Tags{model.RuleTag: string(record.Mark)}
 	maps.Copy(tags, v.settings.Load().of(rule.Lane).RuleTags)
-	id, err := v.write(func() (model.AWSRequestID, error) { return v.deps.EC2.Authorize(v.ctx, rule, tags) })
+	added, err := v.write(rule.Ingress, func() (model.AWSRequestID, error) { return v.deps.EC2.Authorize(v.ctx, rule, tags) })
 	switch {
-	case err == nil:
-		record.DoubtUntil = later(earlierDoubt, time.Now().Add(readLag))
-	case model.AsFailure(err).Kind == model.AlreadySo:
-		record.DoubtUntil = earlierDoubt
-	case model.AsFailure(err).Unanswered:
-		return failed(rule, model.AsError(err).Adding(". The rule may have been added, so the claim stays and the broker keeps trying"))
-	default:
+	case err != nil && model.AsFailure(err).Unanswered:
+		return failed(rule, model.AsError(err).Adding(cmp.Or(closed, ". The rule may have been added, so the claim stays and the broker keeps trying"))), false
+	case err != nil:
 		_ = v.save(ifRefused) // If this fails, the claim stays pending, as after a crash.
-		return failed(rule, v.explainDenial(err))
+		return failed(rule, model.AsError(v.explainDenial(err)).Adding(closed)), false
+	case !added.alreadySo:
+		record.DoubtUntil = later(earlierDoubt, time.Now().Add(readLag))
 	}
 	if err := v.confirm(record); err != nil {
-		return failed(rule, model.AsError(err).Adding(". The rule is in place, and the request is recorded; retry"))
+		return failed(rule, model.AsError(err).Adding(". The rule is in place, and the request is recorded; retry")), false
 	}
-	return Result{Rule: rule, Outcome: model.Registered, AWSRequestID: id}
+	return Result{Rule: rule, Outcome: model.Registered, AWSRequestID: added.id}, added.alreadySo
 }
 
 // explainDenial names the tag that the security group lacks. AWS names a condition only if a Deny has it.

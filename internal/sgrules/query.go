@@ -30,7 +30,7 @@ func (m *Manager) Claims(ref model.GroupRef) (claims []Claim) {
 	for _, rule := range rules {
 		s := m.sites[rule.SecurityGroup]
 		for _, claim := range m.stamped(s, s.records[rule.Ingress]).Claims {
-			if claim.State == model.ClaimHeld && s.missing[rule.Ingress] {
+			if claim.State == model.ClaimHeld && s.notes[rule.Ingress].presence >= absent {
 				claim.State = model.ClaimPending
 			}
 			if all || claim.Group == ref || claim.Group.WithoutID() == ref {
@@ -48,7 +48,7 @@ func (m *Manager) Census() (census model.RuleCensus) {
 	for _, s := range m.sites {
 		for rule, record := range s.records {
 			switch live := slices.ContainsFunc(m.stamped(s, record).Claims, model.RuleClaim.Live); {
-			case live && s.unrepaired[rule]:
+			case live && s.notes[rule].presence == unrepaired:
 				census.Missing++
 			case live:
 				census.Claimed++

@@ -66,6 +66,7 @@ func (v *visit) end(rule model.Opening, holder model.Holder, group model.GroupRe
 	if err := v.save(record); err != nil {
 		return failed(rule, err)
 	}
+	v.touch(rule.Ingress)
 	return Result{Rule: rule}
 }
 
@@ -78,7 +79,9 @@ func (v *visit) suppose(req *Request) {
 	v.read = &reading{rules: maps.Clone(v.read.rules), at: v.read.at}
 	for _, rule := range req.Rules {
 		if rule.SecurityGroup == v.group {
-			v.draft[rule.Ingress] = withClaim(v.record(rule.Ingress), req)
+			record := withClaim(v.record(rule.Ingress), req)
+			record.ClaimOf(req.holder(), req.Group).State, record.Revoking = model.ClaimHeld, ""
+			v.draft[rule.Ingress] = record
 			if _, shown := v.read.rules[rule.Ingress]; !shown {
 				v.read.rules[rule.Ingress] = model.Rule{Mark: "supposed"}
 			}

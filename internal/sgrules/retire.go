@@ -24,6 +24,8 @@ func (v *visit) retire(record model.RuleRecord, known usages) Result {
 		return v.forget(record, model.NotRegistered)
 	case present != nil && present.Mark != record.Mark:
 		return v.forget(record, model.Unmanaged)
+	case len(record.Claims) == 0 && v.isGoing(record, present) && v.lags(rule.Ingress):
+		return Result{Rule: rule, Outcome: model.NotRegistered}
 	}
 	kept, err := v.holding(record, known)
 	switch {
@@ -91,21 +93,23 @@ func (v *visit) close(before model.RuleRecord, id model.RuleID) Result {
 		return result
 	}
 	record.Revoking, record.DoubtUntil = id, time.Now().Add(visitLimit+doubtWindow)
-	err := v.save(record)
-	if err != nil {
+	record.Claims = slices.Clone(record.Claims)
+	for i := range record.Claims {
+		record.Claims[i].State = model.ClaimReleasing // A restart would revive a lapsed one.
+	}
+	if err := v.save(record); err != nil {
 		return failed(result.Rule, err)
 	}
-	switch result.AWSRequestID, err = v.revoke(result.Rule, id); {
-	case err == nil:
-	case model.AsFailure(err).Kind == model.AlreadySo:
-		result.Outcome = model.NotRegistered
-	case model.AsFailure(err).Unanswered:
-		return failed(result.Rule, err)
-	default:
-		_ = v.save(before) // If this fails, the doubt stays, as after a crash.
+	revoked, err := v.revoke(result.Rule, id)
+	if err != nil {
+		if !model.AsFailure(err).Unanswered {
+			_ = v.save(before) // If this fails, the doubt stays, as after a crash.
+		}
 		return failed(result.Rule, v.explainDenial(err))
 	}
-	v.onSite((*site).touch)
+	if result.AWSRequestID = revoked.id; revoked.alreadySo {
+		result.Outcome = model.NotRegistered
+	}
 	record.Claims, record.DoubtUntil = nil, later(before.DoubtUntil, time.Now().Add(readLag))
 	if err := v.save(record); err != nil {
 		return failed(result.Rule, model.AsError(err).Adding(". The rule is closed"))
@@ -113,6 +117,6 @@ func (v *visit) close(before model.RuleRecord, id model.RuleID) Result {
 	return result
 }
 
-func (v *visit) revoke(rule model.Opening, id model.RuleID) (model.AWSRequestID, error) {
-	return v.write(func() (model.AWSRequestID, error) { return v.deps.EC2.Revoke(v.ctx, rule, id) })
+func (v *visit) revoke(rule model.Opening, id model.RuleID) (receipt, error) {
+	return v.write(rule.Ingress, func() (model.AWSRequestID, error) { return v.deps.EC2.Revoke(v.ctx, rule, id) })
 }

@@ -2,6 +2,7 @@ package sgrules
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,6 +38,9 @@ func (m *Manager) look(ctx context.Context, where search, keys []locationKey) er
 		found := began
 		if found.group, found.doubt = p.pick(ctx, key.id, interfaces); found.doubt != nil && ctx.Err() != nil {
 			return found.doubt // Only this caller's time has run out.
+		}
+		if earlier, _ := m.located.Get(key); earlier.group != "" && p.tagsErr != nil && errors.Is(found.doubt, p.tagsErr) {
+			found.group, found.doubt = earlier.group, nil
 		}
 		m.located.Add(key, found)
 	}

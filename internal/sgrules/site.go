@@ -13,18 +13,34 @@ type site struct {
 	records map[model.Ingress]model.RuleRecord
 	// heard says when each claim was last renewed, if that was since the start.
 	heard map[claimKey]time.Time
-	// missing is true of the rules that the last sweep did not find, and that have not been put back.
-	missing map[model.Ingress]bool
-	// unrepaired is true of those that the last try failed to put back.
-	unrepaired map[model.Ingress]bool
+	// notes has an entry for each record.
+	notes map[model.Ingress]*notes
 	// lastRead is nil after a write.
 	lastRead *reading
 	// chores has those that are under way.
 	chores map[chore]bool
-	// changedAt is the time of the last request or revocation.
-	changedAt time.Time
-	wake      chan struct{}
+	wake   chan struct{}
 }
+
+// notes is what only memory has about a record.
+type notes struct {
+	presence presence
+	// changed is when a holder last set work going, and swept when a sweep last took the record up.
+	changed, swept time.Time
+	// written is when AWS last answered a write of the rule.
+	written time.Time
+}
+
+// presence is what is known of a rule in AWS.
+type presence int
+
+const (
+	unchecked presence = iota
+	inPlace
+	absent
+	// unrepaired is absent, and the last try to put it back has failed.
+	unrepaired
+)
 
 type claimKey struct {
 	rule   model.Ingress
@@ -40,16 +56,6 @@ func (s *site) poke() {
 }
 
 // touch has the group swept more often for a while.
-func (s *site) touch() {
-	s.changedAt = time.Now()
-	s.poke()
-}
-
-func (s *site) found(rule model.Ingress) {
-	delete(s.missing, rule)
-	delete(s.unrepaired, rule)
-}
-
 // commit stores the record, or deletes it if there is nothing left to remember. The caller has its turn.
 func (m *Manager) commit(record model.RuleRecord) (err error) {
 	empty := len(record.Claims) == 0 && record.DoubtUntil.IsZero()
@@ -70,8 +76,8 @@ func (m *Manager) install(record model.RuleRecord, deleted bool) {
 	rule, s := record.Opening, m.sites[record.Opening.SecurityGroup]
 	if s == nil {
 		s = &site{
-			records: map[model.Ingress]model.RuleRecord{}, heard: map[claimKey]time.Time{}, missing: map[model.Ingress]bool{},
-			unrepaired: map[model.Ingress]bool{}, chores: map[chore]bool{}, changedAt: time.Now(), wake: make(chan struct{}, 1),
+			records: map[model.Ingress]model.RuleRecord{}, notes: map[model.Ingress]*notes{}, heard: map[claimKey]time.Time{},
+			chores: map[chore]bool{}, wake: make(chan struct{}, 1),
 		}
 		if m.sites[rule.SecurityGroup] = s; m.ctx.Err() == nil {
 			m.tenders.Go(func() { m.tend(rule.SecurityGroup, s) })
@@ -93,10 +99,13 @@ func (m *Manager) install(record model.RuleRecord, deleted bool) {
 		}
 		m.byName[name][rule] = true
 	}
+	if s.notes[rule.Ingress] == nil {
+		s.notes[rule.Ingress] = &notes{changed: time.Now(), swept: time.Now()}
+	}
 	record.Claims = slices.Clone(record.Claims)
 	if s.records[rule.Ingress] = record; deleted {
 		delete(s.records, rule.Ingress)
-		s.found(rule.Ingress)
+		delete(s.notes, rule.Ingress)
 	}
 	s.poke()
 }

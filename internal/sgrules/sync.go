@@ -79,6 +79,7 @@ func (m *Manager) Sync(ctx context.Context, req *Request) (reply Reply) {
 			return f.SecurityGroup == claim.Rule.SecurityGroup && f.Overlaps(claim.Rule.Ingress)
 		}) {
 			reply.Warnings = append(reply.Warnings, fmt.Sprintf("%s was not released, as a rule for the same port failed", claim.Rule))
+			m.renewIfCovered(ctx, req, claim)
 		} else {
 			unwanted[claim.Group] = append(unwanted[claim.Group], claim.Rule)
 		}
@@ -124,6 +125,13 @@ func (m *Manager) claimAll(ctx context.Context, req *Request) (results []Result)
 	return append(results, unplaced...)
 }
 
+// renewIfCovered keeps up the lease of a claim that the holder has dropped, but cannot do without yet.
+func (m *Manager) renewIfCovered(ctx context.Context, req *Request, claim Claim) {
+	if covered, _ := m.deps.Authorizer.CoversRule(ctx, claim.Rule, claim.RuleClaim); covered && !req.DryRun { // In doubt it may lapse, which closes nothing that is needed.
+		m.renew(req, claim.Rule)
+	}
+}
+
 // renew starts the claim's lease again, and reports whether it was as the request wants it, with its rule in place.
 func (m *Manager) renew(req *Request, rule model.Opening) bool {
 	m.mu.Lock()
@@ -142,5 +150,5 @@ func (m *Manager) renew(req *Request, rule model.Opening) bool {
 		return false
 	}
 	s.heard[claimKey{rule.Ingress, req.holder(), req.Group}] = time.Now()
-	return claim.State == model.ClaimHeld && claim.TTL == req.TTL && !s.missing[rule.Ingress]
+	return claim.State == model.ClaimHeld && claim.TTL == req.TTL && s.notes[rule.Ingress].presence == inPlace
 }

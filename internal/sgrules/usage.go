@@ -72,8 +72,9 @@ func (m *Manager) targetsOf(group model.GroupRef, view groups.View) map[model.Ta
 }
 
 // admittedBy reports whether the sources let in every balancer: by one of its security groups, or by all its subnets.
+// With none, nobody knows what the next will need.
 func (b balancers) admittedBy(sources []model.Source, family model.Family) bool {
-	return b.err == nil && !slices.ContainsFunc(b.all, func(balancer model.Balancer) bool {
+	return len(b.all) > 0 && !slices.ContainsFunc(b.all, func(balancer model.Balancer) bool {
 		if slices.ContainsFunc(balancer.SecurityGroups, func(id model.SecurityGroupID) bool { return slices.Contains(sources, model.Source(id)) }) {
 			return false
 		}

@@ -56,10 +56,7 @@ func (m *Manager) visitEach(ctx context.Context, rules []model.Opening, work fun
 		group := rules[0].SecurityGroup
 		here := slices.DeleteFunc(slices.Clone(rules), func(rule model.Opening) bool { return rule.SecurityGroup != group })
 		rules = slices.DeleteFunc(slices.Clone(rules), func(rule model.Opening) bool { return rule.SecurityGroup == group })
-		if err := m.visit(ctx, group, func(v *visit) {
-			results = append(results, work(v, here)...)
-			v.onSite((*site).touch)
-		}); err != nil {
+		if err := m.visit(ctx, group, func(v *visit) { results = append(results, work(v, here)...) }); err != nil {
 			for _, rule := range here {
 				results = append(results, failed(rule, err))
 			}
@@ -76,6 +73,19 @@ func (v *visit) onSite(work func(*site)) {
 		work(s)
 	}
 }
+
+// note changes the rule's notes, if it has a record and this is no dry run.
+func (v *visit) note(rule model.Ingress, change func(*notes)) {
+	v.onSite(func(s *site) {
+		if n := s.notes[rule]; n != nil && v.draft == nil {
+			change(n)
+			s.poke()
+		}
+	})
+}
+
+// touch has the record swept more often for a while.
+func (v *visit) touch(rule model.Ingress) { v.note(rule, func(n *notes) { n.changed = time.Now() }) }
 
 func (v *visit) record(rule model.Ingress) model.RuleRecord {
 	if record, drafted := v.draft[rule]; drafted {
@@ -130,13 +140,30 @@ func (v *visit) inDoubt(record model.RuleRecord) bool { return v.read.at.Before(
 
 // isGoing reports whether the rule that the read shows may be gone already, or go at any moment.
 func (v *visit) isGoing(record model.RuleRecord, shown *model.Rule) bool {
-	return shown != nil && shown.ID == record.Revoking && v.inDoubt(record)
+	return shown != nil && shown.ID == record.Revoking && shown.Mark == record.Mark && v.inDoubt(record)
 }
 
-// write changes the security group, which outdates the shared read.
-func (v *visit) write(call func() (model.AWSRequestID, error)) (model.AWSRequestID, error) {
+// lags reports whether the visit's read came too soon after an answered write of the rule to be believed.
+func (v *visit) lags(rule model.Ingress) (lags bool) {
+	v.onSite(func(s *site) { lags = s.notes[rule] != nil && v.read.at.Sub(s.notes[rule].written) < readLag })
+	return lags
+}
+
+// receipt is AWS's answer to a write.
+type receipt struct {
+	id        model.AWSRequestID
+	alreadySo bool
+}
+
+// write changes the rule, which outdates the shared read.
+func (v *visit) write(rule model.Ingress, call func() (model.AWSRequestID, error)) (receipt, error) {
 	v.onSite(func(s *site) { s.lastRead = nil })
-	return persist(v.ctx, true, call)
+	id, err := persist(v.ctx, true, call)
+	if err != nil && model.AsFailure(err).Kind != model.AlreadySo {
+		return receipt{}, err
+	}
+	v.note(rule, func(n *notes) { n.written = time.Now() })
+	return receipt{id, err != nil}, nil
 }
 
 func later(a, b time.Time) time.Time {

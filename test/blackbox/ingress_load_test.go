@@ -95,6 +95,15 @@ func TestTheEndedClaimsOfManyGroupsShareTheirReadsOfEC2(t *testing.T) {
 		w.Sim.ResetCalls()
 		rig.Pass(3 * time.Minute)
 		rig.AtMost(w.T, "calls to EC2", w.Sim.Count(awssim.Filter{Service: awssim.EC2}), 20)
+
+		// Another rule's comings and goings have them looked at no more often.
+		w.Sim.ResetCalls()
+		for range 9 {
+			a.Open(g.ARN(), rig.From(subnets, 8085)).Want("REGISTERED")
+			a.Close(g.ARN())
+			rig.Pass(20 * time.Second)
+		}
+		rig.AtMost(w.T, "reads of groups", w.Count(awssim.DescribeTargetGroups), 20*5+9)
 		wantOpen(w, g.Node, "8080 "+subnets)
 	})
 }
@@ -116,5 +125,19 @@ func TestRenewalsSeldomAskEC2AndOutlastItsSilence(t *testing.T) {
 		rig.AtMost(w.T, "reads of interfaces in 10 minutes", w.Count(awssim.DescribeNetworkInterfaces), 8)
 		w.Sim.Inject(awssim.Fault{Match: awssim.Filter{Service: awssim.EC2}, Effect: awssim.Hang})
 		rig.Contains(w.T, fmt.Sprint(renew().Warnings), "as last seen", "EC2")
+	})
+}
+
+func TestAFailedReadOfTagsLeavesATargetWhereItWasSeen(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{Accounts: shopWith("securityGroupTag: cluster")})
+		own := g.VPC().AddSecurityGroup()
+		own.SetTags(map[string]string{"cluster": "blue"})
+		g.VPC().AddInterface(awssim.InterfaceSpec{Addresses: []string{"10.0.2.1"}, Groups: []*awssim.SecurityGroup{own, g.Node}})
+		a.Register(g.ARN(), "10.0.2.1").Want("REGISTERED")
+		a.Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED", "REGISTERED")
+		w.Sim.Inject(awssim.Fault{Match: awssim.Filter{Action: awssim.DescribeSecurityGroups}, Refuse: awssim.Refusal{Code: "InternalError", Status: 500}})
+		rig.Pass(10 * time.Minute)
+		a.Open(g.ARN(), rig.From(subnets, 8080)).Want("REGISTERED", "REGISTERED")
 	})
 }

@@ -109,6 +109,40 @@ func TestNeitherAnotherHoldersRuleNorANarrowerOneByHandIsAReplacement(t *testing
 	})
 }
 
+func TestASecondHolderOfATargetReplacesNoneOfTheFirstsRules(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		b := w.Pod("b")
+		b.Register(g.ARN(), "10.0.1.1").Want("REGISTERED")
+		b.Open(g.ARN(), rig.From(g.Balancer.ID(), 8080)).Want("REGISTERED")
+		a.Open(g.ARN(), rig.From(vpn, 8080)).Want("REGISTERED")
+		rig.Equal(w.T, "the release", a.Close(g.ARN()), []string{"STILL_NEEDED"})
+	})
+}
+
+func TestNothingIsKnownToAdmitABalancerThatIsNotAttached(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		a.Open(g.ARN(), rig.From(g.Balancer.ID(), 8080)).Want("REGISTERED")
+		g.SetInUse(false)
+		_, released := a.SyncIngress(g.ARN(), rig.From(vpn, 8080))
+		rig.Equal(w.T, "the release", released, []string{"STILL_NEEDED"})
+	})
+}
+
+func TestAClaimThatCannotBeReleasedYetKeepsItsLease(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		g, a := walled(w, rig.Config{})
+		a = a.Leasing(time.Minute)
+		a.Open(g.ARN(), rig.From(subnets, 8080), rig.From(subnets, 8085)).Want("REGISTERED")
+		for range 6 {
+			rig.Pass(20 * time.Second)
+			a.Open(g.ARN(), rig.From("sg-0", 8080), rig.From(subnets, 8085)).Want("RULE_REFUSED", "REGISTERED")
+		}
+		rig.Equal(w.T, "lapsed", ruleClaims(w, a, g.ARN())[0].GetLapsed(), false)
+	})
+}
+
 func TestARuleOfTwoGroupsStaysUntilBothCanDoWithout(t *testing.T) {
 	for last := range 2 {
 		rig.Run(t, func(w *rig.World) {
