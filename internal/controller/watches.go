@@ -74,9 +74,12 @@ func (r *reconciler) watch(ctx context.Context, m manager.Manager) error {
 		before, after := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
 		return proxiesTraffic(before) != proxiesTraffic(after) || before.Spec.ProviderID != after.Spec.ProviderID || !maps.Equal(before.Labels, after.Labels)
 	}}
-	return builder.ControllerManagedBy(m).
-		For(&Binding{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return changed(e.ObjectOld, e.ObjectNew) }})).
+	// Not For, which waits for every kind's cache. The index above has the manager wait for the bindings'.
+	return builder.ControllerManagedBy(m).Named("targetgroupbinding").
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
+		WatchesRawSource(unawaited(m, &Binding{}, func(_ context.Context, o kube.Object) []reconcile.Request {
+			return []reconcile.Request{{NamespacedName: kube.ObjectKeyFromObject(o)}}
+		}, predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return changed(e.ObjectOld, e.ObjectNew) }})).
 		WatchesRawSource(unawaited(m, &corev1.Service{}, func(ctx context.Context, o kube.Object) []reconcile.Request {
 			return ofService(ctx, o.GetNamespace(), o.GetName())
 		})).
