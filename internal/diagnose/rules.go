@@ -35,7 +35,7 @@ type opening struct {
 
 func (g gate) opening(f flow) (o opening) {
 	for _, rule := range g.rules {
-		if rule.Transport != model.AnyTransport && (rule.Transport != f.transport || int(f.port) < rule.From || int(f.port) > rule.To) {
+		if !rule.Ingress().Opens(f.transport, f.port) {
 			continue
 		}
 		switch ranges, read := g.lists[rule.PrefixList]; {

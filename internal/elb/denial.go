@@ -128,14 +128,14 @@ const resourceTag, requestTag = ":ResourceTag/", ":RequestTag/"
 func (a authorization) explain() decoding {
 	// The message has no operators. A tag that the call lacks must be one that was required.
 	var conditions []string
-	lacking := map[string][]string{}
+	had, lacking := map[string]model.Tags{resourceTag: a.tags(resourceTag), requestTag: a.tags(requestTag)}, map[string][]string{}
 	for _, statement := range append(a.MatchedStatements.Items, a.Failures.Items...) {
 		for _, c := range statement.Conditions.Items {
 			conditions = append(conditions, fmt.Sprintf("%s (statement %s)", model.Quote(c.Key+"="+c.value()), model.Quote(statement.StatementID)))
-			for _, kind := range []string{resourceTag, requestTag} {
-				if _, key, isTag := strings.Cut(c.Key, kind); isTag && !slices.Contains(strings.Split(c.value(), "|"), a.tags(kind)[key]) {
+			for kind, tags := range had {
+				if _, key, isTag := strings.Cut(c.Key, kind); isTag && !slices.Contains(strings.Split(c.value(), "|"), tags[key]) {
 					tag := key + "=" + c.value()
-					if _, has := a.tags(kind)[key]; !has { // "true" is then more likely the operand of Null, which asks only for the key.
+					if _, has := tags[key]; !has { // "true" is then more likely the operand of Null, which asks only for the key.
 						tag = strings.TrimSuffix(tag, "=true")
 					}
 					lacking[kind] = append(lacking[kind], model.Quote(tag))
@@ -147,9 +147,9 @@ func (a authorization) explain() decoding {
 	if a.ExplicitDeny {
 		verdict = "a statement explicitly denies it"
 	}
-	d := decoding{words: ". Decoded: " + verdict + "; the resource's tags are: " + a.tags(resourceTag).String()}
+	d := decoding{words: ". Decoded: " + verdict + "; the resource's tags are: " + had[resourceTag].String()}
 	if strings.Contains(a.Context.Resource, ":security-group-rule/") {
-		d.words = fmt.Sprintf(". Decoded: %s, for %s on the new rule, whose tags were to be: %s", verdict, model.Quote(a.Context.Action), a.tags(requestTag))
+		d.words = fmt.Sprintf(". Decoded: %s, for %s on the new rule, whose tags were to be: %s", verdict, model.Quote(a.Context.Action), had[requestTag])
 		d.fix = "Allow that on security-group-rule/*, as `broker iam` does. If the policy requires a tag on new rules, add it to the account's ingress.ruleTags"
 	}
 	if len(conditions) > 0 {

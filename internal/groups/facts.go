@@ -66,12 +66,8 @@ func (d *Directory) readFacts(ctx context.Context, key model.Lane, refs []model.
 	switch len(refs) {
 	case 0:
 	case 1:
-		var facts model.GroupFacts
 		at := time.Now()
-		err := d.lanes.Read(ctx, model.GroupRef{Lane: key}, func(ctx context.Context) (err error) {
-			facts, err = d.aws.Group(ctx, refs[0])
-			return err
-		})
+		facts, err := d.Describe(ctx, refs[0])
 		if err == nil {
 			d.remember(facts.Group, at)
 		}

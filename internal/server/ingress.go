@@ -48,16 +48,16 @@ func (a api) SyncIngress(ctx context.Context, req *pb.SyncIngressRequest) (*pb.S
 }
 
 func (a api) ListIngress(ctx context.Context, req *pb.ListIngressRequest) (*pb.ListIngressResponse, error) {
-	filter, err := parseClaimFilter(&pb.ListClaimsRequest{TargetGroup: req.GetTargetGroup()})
+	group, err := parseOptionalGroup(req.GetTargetGroup())
 	if err != nil {
 		return nil, err
 	}
-	listing := "ingress " + filter.Group.String()
+	listing := "ingress " + group.String()
 	page, err := parsePage[string](req, listing)
 	if err != nil {
 		return nil, err
 	}
-	claims, more, err := serviceOf(ctx).ListIngress(ctx, callOf(ctx), filter.Group, page)
+	claims, more, err := serviceOf(ctx).ListIngress(ctx, callOf(ctx), group, page)
 	reply := &pb.ListIngressResponse{Claims: each(claims, func(c service.RuleClaimStatus) *pb.IngressClaim {
 		claim := claimMessage(service.ClaimStatus{Claim: c.RuleClaim.Claim, Group: c.Group, Unauthorized: c.Unauthorized})
 		claim.Target = nil

@@ -150,10 +150,16 @@ func parseClaimFilter(req *pb.ListClaimsRequest) (filter service.ClaimFilter, er
 			return filter, invalid("target_id", fmt.Errorf("%s is not an IP address, an instance id or an ARN: give it without a port", model.Quote(req.GetTargetId())))
 		}
 	}
-	if req.GetTargetGroup() != "" {
-		filter.Group, err = parseGroup(req.GetTargetGroup())
-	}
+	filter.Group, err = parseOptionalGroup(req.GetTargetGroup())
 	return filter, err
+}
+
+// parseOptionalGroup returns zero for an empty text.
+func parseOptionalGroup(text string) (model.GroupRef, error) {
+	if text == "" {
+		return model.GroupRef{}, nil
+	}
+	return parseGroup(text)
 }
 
 func parseDiagnosis(req *pb.DiagnoseRequest) (d service.Diagnosis) {
