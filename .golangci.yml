@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, bench]
+  build-tags: [e2e, bench, kubelet]
 linters:
   default: standard
   enable:

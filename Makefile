@@ -6,11 +6,16 @@ export PATH := $(subst $() ,:,$(patsubst %,$(TOOLS)/%/bin,lint peers ship moto a
 # Every build of a program has these settings, so that all share one cache.
 STATIC := CGO_ENABLED=0 GOFLAGS="$(strip $(shell go env GOFLAGS) -trimpath)"
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
-STAMP := -ldflags "-X github.com/tgbroker/tgbroker/internal/buildinfo.release=$(VERSION)"
+STAMP := -X github.com/tgbroker/tgbroker/internal/buildinfo.release=$(VERSION)
 # `make lint` runs all of go vet, so the tests need not run part of it again.
 GO_TEST := go test -vet=off
 # What `make dist` builds for.
 PLATFORMS ?= linux_amd64, linux_arm64, darwin_amd64, darwin_arm64
+# What `make images` builds for, where it writes, what precedes the program in an image's name, and which CAs an image trusts.
+ARCH ?= $(shell go env GOHOSTARCH)
+IMAGES ?= bin/images
+REGISTRY ?= localhost
+CA_BUNDLE ?= /etc/ssl/certs/ca-certificates.crt
 # The launcher of conda-forge's cfn-lint does not work.
 CFN_LINT := $(if $(wildcard $(TOOLS)/cfn),$(TOOLS)/cfn/bin/python -W ignore -c 'from cfnlint.runner import main; main()',env cfn-lint)
 # RACE=-race has `make test` and `make e2e` use the race detector, which needs a C compiler.
@@ -27,16 +32,22 @@ E2E_TEST := $(GO_TEST) -tags e2e -count=1 -timeout 20m -parallel 3
 # The commit whose API the working tree must not break.
 BASE ?= $(shell git merge-base HEAD origin/main 2>/dev/null || git rev-parse HEAD)
 
-.PHONY: build install dist run test test-real-clock test-fake-clock e2e compat chaos bench lint generate check-api release-api tools
+.PHONY: build install dist images run test test-real-clock test-fake-clock e2e kubelet compat chaos bench lint generate check-api release-api tools
 
 build:
-	$(STATIC) go build $(STAMP) -o bin/ ./cmd/...
+	$(STATIC) go build -ldflags "$(STAMP)" -o bin/ ./cmd/...
 
 install:
-	$(STATIC) go install $(STAMP) ./cmd/...
+	$(STATIC) go install -ldflags "$(STAMP)" ./cmd/...
 
 dist:
 	sed 's/^\(    targets:\) \[.*\]/\1 [$(PLATFORMS)]/' .goreleaser.yaml | env VERSION=$(VERSION) goreleaser release --snapshot --clean --timeout 2h --config -
+
+# The Dockerfile's context has no git history, and these programs equal its own byte for byte.
+images:
+	$(STATIC) GOOS=linux GOARCH=$(ARCH) go build -buildvcs=false -ldflags "-s -w $(STAMP)" -o "$(IMAGES)/programs/" ./cmd/...
+	$(STATIC) go run ./tools/images -out "$(IMAGES)" -registry "$(REGISTRY)" -tag "$(VERSION)" -ca-bundle "$(CA_BUNDLE)" "$(IMAGES)"/programs/*
+	rm -r "$(IMAGES)/programs"
 
 run: build
 	bin/broker dev $(ARGS)
@@ -66,6 +77,9 @@ else
 	$(STATIC) $(E2E_TEST) -skip '$(RACED_E2E)' $(ARGS) ./test/e2e
 endif
 
+kubelet:
+	$(STATIC) test/kubelet/run $(ARGS)
+
 compat:
 	$(STATIC) $(GO_TEST) -tags e2e -count=1 $(ARGS) ./test/compat
 
@@ -76,10 +90,10 @@ bench:
 	$(STATIC) $(GO_TEST) -tags bench -run '^$$' -bench . -benchtime 1x -timeout 1h $(ARGS) ./test/bench
 
 lint:
-	$(STATIC) go vet -tags e2e,bench ./...
+	$(STATIC) go vet -tags e2e,bench,kubelet ./...
 	go mod tidy -diff
 	$(STATIC) golangci-lint run --allow-serial-runners
-	env shellcheck .ci/*
+	env shellcheck .ci/* test/kubelet/run test/kubelet/fetch test/kubelet/guest/init
 	env actionlint
 	$(CFN_LINT) deploy/cloudformation/*.yaml
 

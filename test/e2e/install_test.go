@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -64,23 +63,4 @@ func TestAnArchiveAndAnInstallWorkWithNoCheckoutInReach(t *testing.T) {
 	rig.Contains(t, rig.Output(t, nil, rig.Peer(t, "grpcurl"), "-plaintext", "-use-reflection=false", "-protoset", filepath.Join(unpacked, "tgbroker.protoset"),
 		"-H", "authorization: Bearer dev-token", rig.StartDev(t, filepath.Join(unpacked, "broker")), "tgbroker.v1.BrokerService/WhoAmI"), "token:dev")
 	rig.Output(t, rig.HelmEnv(t), rig.Peer(t, "helm"), "show", "chart", filepath.Join(unpacked, brokerChart))
-}
-
-// No image is built. The Dockerfile's own build command runs on the files that its context would have.
-func TestTheDockerfileBuildsEveryProgramForANonRootImage(t *testing.T) {
-	context, dockerfile := t.TempDir(), strings.ReplaceAll(rig.ProjectFile(t, "Dockerfile"), "\\\n", "")
-	for _, kept := range regexp.MustCompile(`(?m)^!(.*)$`).FindAllStringSubmatch(rig.ProjectFile(t, ".dockerignore"), -1) {
-		rig.Output(t, nil, "cp", "-R", rig.ProjectPath(t, kept[1]), context)
-	}
-	build := regexp.MustCompile(`(?m)^RUN (.*go build.*)$`).FindStringSubmatch(dockerfile)[1]
-	rig.Output(t, []string{"VERSION=v9.8.7", "CONTEXT=" + context}, "sh", "-ec", `cd "$CONTEXT"; `+build)
-	wantStaticPrograms(t, filepath.Join(context, "out"), "v9.8.7")
-	for _, copied := range regexp.MustCompile(`--from=build /src/(\S+)`).FindAllStringSubmatch(dockerfile, -1) {
-		_, err := os.Stat(filepath.Join(context, copied[1]))
-		rig.Must(t, err)
-	}
-	rig.Contains(t, dockerfile, "\nUSER 65532:65532\n")
-	for _, name := range commandNames(t) {
-		rig.Contains(t, dockerfile, fmt.Sprintf("FROM base AS %[1]s\nCOPY --from=build /src/out/%[1]s /\nENTRYPOINT [\"/%[1]s\"]\n", name))
-	}
 }

@@ -23,9 +23,8 @@ func (c Cluster) InstallController(values ...string) (start func(broker string, 
 func (c Cluster) InstallControllerProgram(program string, values ...string) (start func(broker string, flags ...string) *Process) {
 	c.Helm("install", ControllerRelease, ProjectPath(c.t, ControllerChart), "-n", "default",
 		"--set", strings.Join(append(values, "image.repository=none,image.tag=none,broker.address=none:1"), ","))
-	kubeconfig := WriteFile(c.t, c.t.TempDir(), "kubeconfig", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: x,
-contexts: [{name: x, context: {cluster: x, user: x}}], clusters: [{name: x, cluster: {server: %q, certificate-authority: %q}}], users: [{name: x, user: {token: %q}}]}`,
-		c.URL, c.CAFile, strings.TrimSpace(c.Kubectl("-n", "default", "create", "token", ControllerRelease))))
+	token := strings.TrimSpace(c.Kubectl("-n", "default", "create", "token", ControllerRelease))
+	kubeconfig := WriteFile(c.t, c.t.TempDir(), "kubeconfig", c.Kubeconfig(token))
 	return func(broker string, flags ...string) *Process {
 		return Spawn(c.t, nil, program, append([]string{"--kubeconfig", kubeconfig, "--broker", broker, "--plaintext"}, flags...)...)
 	}

@@ -1,10 +1,12 @@
 package rig
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -38,23 +40,28 @@ type Cluster struct {
 }
 
 // StartCluster needs etcd, kube-apiserver and kubectl on PATH.
-func StartCluster(t testing.TB) Cluster {
+func StartCluster(t testing.TB) Cluster { return StartClusterAt(t, FreeAddr(t)) }
+
+// StartClusterAt is StartCluster on a given address, with any more flags for the API server.
+func StartClusterAt(t testing.TB, addr string, flags ...string) Cluster {
 	dir, ca := t.TempDir(), authntest.NewCA("cluster")
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	Must(t, err)
 	keyFile := WriteFile(t, dir, "sa.key", pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
-	clients, peers, addr, serving := "http://"+FreeAddr(t), "http://"+FreeAddr(t), FreeAddr(t), ca.Server("127.0.0.1")
+	clients, peers := "http://"+FreeAddr(t), "http://"+FreeAddr(t)
 	host, port, _ := net.SplitHostPort(addr)
+	serving := ca.Server(host)
 	c := Cluster{t: t, URL: "https://" + addr, CAFile: WriteFile(t, dir, "ca.crt", ca.PEM()), http: &http.Client{
 		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: ca.Pool()}},
 	}}
 	Spawn(t, nil, Peer(t, "etcd"), "--data-dir", filepath.Join(dir, "etcd"), "--listen-client-urls", clients, "--advertise-client-urls", clients,
 		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers).Quiet = true
-	server := Spawn(t, nil, Peer(t, "kube-apiserver"), "--etcd-servers", clients, "--bind-address", host, "--advertise-address", host, "--secure-port", port,
+	flags = append(flags, "--etcd-servers", clients, "--bind-address", host, "--advertise-address", host, "--secure-port", port,
 		"--tls-cert-file", WriteFile(t, dir, "tls.crt", serving.CertPEM), "--tls-private-key-file", WriteFile(t, dir, "tls.key", serving.KeyPEM),
 		"--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.96.0.0/24", "--authorization-mode", "RBAC",
 		"--token-auth-file", WriteFile(t, dir, "tokens.csv", "admintoken,admin,1,system:masters\n"),
 		"--service-account-issuer", c.URL, "--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile)
+	server := Spawn(t, nil, Peer(t, "kube-apiserver"), flags...)
 	server.Await("kube-apiserver is ready", func() bool { return c.Exists("/readyz") })
 	server.Quiet = true
 
@@ -63,6 +70,25 @@ func StartCluster(t testing.TB) Cluster {
 	c.Kubectl("create", "clusterrolebinding", "oidc", "--clusterrole", "system:service-account-issuer-discovery", "--group", "system:unauthenticated")
 	Eventually(t, "anyone may read the keys", func() bool { return c.Succeeds("get", "--raw", "/openid/v1/jwks", "--as", "system:anonymous") })
 	return c
+}
+
+// For returns the cluster for use in a subtest.
+func (c Cluster) For(t testing.TB) Cluster {
+	c.t = t
+	return c
+}
+
+// Kubeconfig returns the text of a kubeconfig that needs no other file. An empty token means the administrator's.
+func (c Cluster) Kubeconfig(token string) string {
+	ca, err := os.ReadFile(c.CAFile)
+	Must(c.t, err)
+	return fmt.Sprintf(`apiVersion: v1
+kind: Config
+current-context: x
+contexts: [{name: x, context: {cluster: x, user: x}}]
+clusters: [{name: x, cluster: {server: %q, certificate-authority-data: %q}}]
+users: [{name: x, user: {token: %q}}]
+`, c.URL, base64.StdEncoding.EncodeToString(ca), cmp.Or(token, "admintoken"))
 }
 
 // request calls the API server as its administrator. The status is zero if there was no answer.

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Traffic is a request every 10 ms to a load balancer.
+// Traffic is a steady series of requests to a load balancer.
 type Traffic struct {
 	t    testing.TB
 	stop context.CancelFunc
@@ -19,17 +19,22 @@ type Traffic struct {
 	servers map[string]bool
 }
 
-// StartTraffic sends until Stop, or the end of the test.
+// StartTraffic sends a request every 10 ms until Stop, or the end of the test.
 func StartTraffic(t testing.TB, balancer http.Handler) *Traffic {
+	return StartTrafficEvery(t, balancer, 10*time.Millisecond)
+}
+
+// StartTrafficEvery is StartTraffic with another interval.
+func StartTrafficEvery(t testing.TB, balancer http.Handler, interval time.Duration) *Traffic {
 	ctx, stop := context.WithCancel(t.Context())
 	traffic := &Traffic{t: t, stop: stop, done: make(chan struct{}), servers: map[string]bool{}}
-	go traffic.send(ctx, balancer)
+	go traffic.send(ctx, balancer, interval)
 	return traffic
 }
 
-func (traffic *Traffic) send(ctx context.Context, balancer http.Handler) {
+func (traffic *Traffic) send(ctx context.Context, balancer http.Handler, interval time.Duration) {
 	defer close(traffic.done)
-	ticks := time.Tick(10 * time.Millisecond)
+	ticks := time.Tick(interval)
 	for ctx.Err() == nil {
 		<-ticks
 		answer := httptest.NewRecorder()

@@ -29,14 +29,16 @@ type BalancerSpec struct {
 	// Servers gives the server on loopback that stands in for a target's address and port.
 	// It is for a test whose targets cannot be on loopback themselves.
 	Servers map[netip.AddrPort]netip.AddrPort
+	// OwnNetwork is a range that is dialed like loopback. It must lie in a network namespace that the test made.
+	OwnNetwork netip.Prefix
 	// Dial, if set, replaces the network.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Balancer is a group's load balancer, as an http.Handler. It connects only to
-// targets on loopback: any other times out without being dialed. Like an ALB it
-// never retries, answers 502 for a target that fails, and fails open when every
-// target is unhealthy.
+// targets on loopback or in the spec's OwnNetwork: any other times out without being
+// dialed. Like an ALB it never retries, answers 502 for a target that fails, and fails
+// open when every target is unhealthy.
 type Balancer struct {
 	group     *Group
 	spec      BalancerSpec
@@ -117,8 +119,8 @@ func (b *Balancer) catchUp(now time.Time) {
 	}
 }
 
-// loopbackAddress returns where to dial for the target, or false if that is not on loopback.
-func (b *Balancer) loopbackAddress(target Target) (string, bool) {
+// dialAddress returns where to dial for the target, or false if it must not be dialed.
+func (b *Balancer) dialAddress(target Target) (string, bool) {
 	addr, err := netip.ParseAddr(target.ID)
 	if err != nil {
 		return "", false
@@ -127,7 +129,7 @@ func (b *Balancer) loopbackAddress(target Target) (string, bool) {
 	if server, found := b.spec.Servers[address]; found {
 		address = server
 	}
-	return address.String(), address.Addr().IsLoopback()
+	return address.String(), address.Addr().IsLoopback() || b.spec.OwnNetwork.Contains(address.Addr())
 }
 
 func (b *Balancer) startChecks(ctx context.Context) {
@@ -159,7 +161,7 @@ func (b *Balancer) check(ctx context.Context, target Target) Health {
 	if b.spec.CheckPort != nil {
 		target.Port = b.spec.CheckPort(target.Port)
 	}
-	address, ok := b.loopbackAddress(target)
+	address, ok := b.dialAddress(target)
 	if !ok {
 		return b.group.unanswered()
 	}
@@ -194,7 +196,7 @@ func (b *Balancer) pick() (Target, bool) {
 
 func (b *Balancer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	target, found := b.pick()
-	address, reachable := b.loopbackAddress(target)
+	address, reachable := b.dialAddress(target)
 	switch {
 	case !found:
 		http.Error(w, "no target", http.StatusServiceUnavailable)
