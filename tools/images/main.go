@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 )
@@ -37,6 +38,9 @@ func run(o options, programs []string) error {
 	}
 	if o.tag == "" {
 		return errors.New("the images have no tag: set VERSION")
+	}
+	if strings.Contains(o.registry, "://") {
+		return fmt.Errorf("REGISTRY is %q: give it without a scheme", o.registry)
 	}
 	shared, err := readSharedFiles(o.caBundle, o.license)
 	if err != nil {

@@ -22,7 +22,7 @@ func TestInputThatWouldGiveABrokenImageIsRefused(t *testing.T) {
 	}{
 		{"no tag", "localhost", "", bundle, "set VERSION"},
 		{"a tag with a plus", "localhost", "v1+build", bundle, `"localhost/text:v1+build"`},
-		{"a registry with a scheme", "https://registry.example", "v1", bundle, "REGISTRY and VERSION"},
+		{"a registry with a scheme", "https://registry.example", "v1", bundle, "without a scheme"},
 		{"a missing bundle", "localhost", "v1", filepath.Join(dir, "missing"), "set CA_BUNDLE"},
 		{"a bundle with no certificate", "localhost", "v1", text, "has no certificate"},
 		{"a file that is no program", "localhost", "v1", bundle, "could not read Go build info"},
