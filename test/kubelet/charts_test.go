@@ -81,8 +81,9 @@ config:
     - name: store
       callers: ["blue:system:serviceaccount:store:tgbroker"]
       actions: [register]
+      cidrs: [%s]
       targetGroups: ["arn:aws:elasticloadbalancing:*:222222222222:targetgroup/store-*/*"]%s
-`, awsAddr, keys.AccessKeyID, keys.SecretAccessKey, clusterCA, c.cluster.URL, sha256.Sum256([]byte(rig.OperatorToken)), moreGrants)
+`, awsAddr, keys.AccessKeyID, keys.SecretAccessKey, clusterCA, c.cluster.URL, sha256.Sum256([]byte(rig.OperatorToken)), podCIDR, moreGrants)
 	system.Helm("upgrade", "--install", "tgbroker", rig.ProjectPath(t, "deploy/charts/tgbroker"), "--namespace", system.Name,
 		"--values", rig.WriteFile(t, t.TempDir(), "values.yaml", values))
 }

@@ -70,8 +70,11 @@ func startNode(t *testing.T, cluster rig.Cluster) {
 		"-netdev", "tap,id=net,script=no,downscript=no,ifname="+tap, "-device", "virtio-net-pci,netdev=net,romfile=",
 		"-kernel", kernels[0], "-append", "init=/init root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check")
 	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("the guest's console:\n%s", qemu.Stdout.String())
+		if !t.Failed() {
+			return
+		}
+		t.Logf("the guest's console:\n%s", qemu.Stdout.String())
+		if !qemu.Exited() {
 			t.Logf("the end of the kubelet's log:\n%s", inGuest(t, "tail -n 30 /var/log/kubelet.log"))
 		}
 	})

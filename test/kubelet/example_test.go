@@ -21,8 +21,14 @@ const (
 	webPods, webReplicas = "app=web", 3
 	sidecarPort          = 8081
 	// appLivenessProbe is what the example advises for an app that has one.
-	appLivenessProbe = `{spec: {template: {spec: {containers: [{name: web, livenessProbe: {
-		httpGet: {path: /healthz, port: 8080}, timeoutSeconds: 5, terminationGracePeriodSeconds: 5}}]}}}}`
+	appLivenessProbe = `
+spec:
+  template:
+    spec:
+      containers:
+        - name: web
+          livenessProbe: {httpGet: {path: /healthz, port: 8080}, timeoutSeconds: 5, terminationGracePeriodSeconds: 5}
+`
 )
 
 // example is deploy/examples/web.yaml. Its broker runs outside the node, as a central one does.

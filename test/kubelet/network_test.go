@@ -49,8 +49,11 @@ func makeNetwork(t *testing.T) {
 
 func connectNode(t *testing.T) {
 	ip(t, "link", "set", tap, "up")
-	ip(t, "route", "add", podCIDR, "via", nodeIP)
+	ip(t, "route", "replace", podCIDR, "via", nodeIP)
 }
 
-// disconnectNode leaves the node and its pods running, but nobody hears them any more.
-func disconnectNode(t *testing.T) { ip(t, "link", "set", tap, "down") }
+// disconnectNode leaves the node and its pods running, but nobody hears them until connectNode or the end of the test.
+func disconnectNode(t *testing.T) {
+	ip(t, "link", "set", tap, "down")
+	t.Cleanup(func() { connectNode(t) })
+}
