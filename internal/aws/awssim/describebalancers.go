@@ -10,6 +10,7 @@ type balancerDescription struct {
 	ARN            string            `xml:"LoadBalancerArn"`
 	Name           string            `xml:"LoadBalancerName"`
 	VPCID          string            `xml:"VpcId"`
+	State          string            `xml:"State>Code,omitempty"`
 	SecurityGroups []string          `xml:"SecurityGroups>member"`
 	Zones          []zoneDescription `xml:"AvailabilityZones>member"`
 }
@@ -27,11 +28,17 @@ func (s *Sim) describeLoadBalancers(r *request) (document, *Refusal) {
 	var result struct {
 		Balancers []balancerDescription `xml:"LoadBalancers>member"`
 	}
-	for _, g := range s.in(r.scope()).groups {
-		if g.spec.NotInUse || len(arns) > 0 && !slices.Contains(arns, g.balancerARN) {
+	home := s.in(r.scope())
+	for _, balancer := range home.balancers {
+		if len(arns) == 0 || slices.Contains(arns, balancer.arn) {
+			result.Balancers = append(result.Balancers, balancer.describe())
+		}
+	}
+	for _, g := range home.groups {
+		if g.spec.NotInUse || home.balancerByARN(g.balancerARN) != nil || len(arns) > 0 && !slices.Contains(arns, g.balancerARN) {
 			continue
 		}
-		d := balancerDescription{ARN: g.balancerARN, Name: g.spec.Name, VPCID: g.spec.VPC.id}
+		d := balancerDescription{ARN: g.balancerARN, Name: g.spec.Name, VPCID: g.spec.VPC.id, State: "active"}
 		for _, group := range g.spec.BalancerGroups {
 			d.SecurityGroups = append(d.SecurityGroups, group.id)
 		}

@@ -153,22 +153,27 @@ type tagDescription struct {
 }
 
 func (s *Sim) describeTags(r *request) (document, *Refusal) {
-	groups, badLookup := lookUpAll(r.form.list("ResourceArns.member"), s.in(r.scope()).groupByARN)
-	if refusal := cmp.Or(r.caller.authorize(r.Action, anyResource), badLookup); refusal != nil {
-		return nil, refusal
-	}
-	if len(groups) == 0 {
-		return nil, invalid("At least one resource ARN must be specified")
-	}
 	var result struct {
 		Descriptions []tagDescription `xml:"TagDescriptions>member"`
 	}
-	for _, group := range groups {
-		d := tagDescription{ARN: group.arn}
-		for _, key := range slices.Sorted(maps.Keys(group.spec.Tags)) {
-			d.Tags = append(d.Tags, tag{key, group.spec.Tags[key]})
+	home := s.in(r.scope())
+	var groupARNs []string
+	for _, arn := range r.form.list("ResourceArns.member") {
+		if balancer := home.balancerByARN(arn); balancer != nil {
+			result.Descriptions = append(result.Descriptions, tagDescription{arn, sortedTags(balancer.tags)})
+		} else {
+			groupARNs = append(groupARNs, arn)
 		}
-		result.Descriptions = append(result.Descriptions, d)
+	}
+	groups, badLookup := lookUpAll(groupARNs, home.groupByARN)
+	if refusal := cmp.Or(r.caller.authorize(r.Action, anyResource), badLookup); refusal != nil {
+		return nil, refusal
+	}
+	for _, group := range groups {
+		result.Descriptions = append(result.Descriptions, tagDescription{group.arn, sortedTags(group.spec.Tags)})
+	}
+	if len(result.Descriptions) == 0 {
+		return nil, invalid("At least one resource ARN must be specified")
 	}
 	return result, nil
 }

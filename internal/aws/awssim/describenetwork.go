@@ -20,6 +20,7 @@ type interfaceDescription struct {
 	IPv6Prefixes []member `xml:"ipv6PrefixSet>item"`
 	Instance     string   `xml:"attachment>instanceId,omitempty"`
 	DeviceIndex  int      `xml:"attachment>deviceIndex"`
+	Tags         []ec2Tag `xml:"tagSet>item"`
 }
 
 // member is an item of any of EC2's small sets.
@@ -33,7 +34,7 @@ type member struct {
 }
 
 func (v *VPC) describeInterface(n *networkInterface) interfaceDescription {
-	d := interfaceDescription{ID: n.id, VPCID: v.id, Primary: n.Addresses[0], Instance: n.Instance}
+	d := interfaceDescription{ID: n.id, VPCID: v.id, Primary: n.Addresses[0], Instance: n.Instance, Tags: ec2Tags(n.tags)}
 	d.Zone, _ = v.zoneOf(netip.MustParseAddr(d.Primary))
 	for _, group := range n.Groups {
 		d.Groups = append(d.Groups, member{GroupID: group.id})
@@ -55,9 +56,12 @@ func (v *VPC) describeInterface(n *networkInterface) interfaceDescription {
 	return d
 }
 
-// passes applies the call's filters to a resource with these values for each filter's name.
+// passes applies the call's filters to a resource with these values for each filter's name. Tags are left to hasTagFilters.
 func (f form) passes(values map[string][]string) (bool, *Refusal) {
 	for _, filter := range f.members("Filter", ".Name") {
+		if isTagFilter(f.Get(filter + ".Name")) {
+			continue
+		}
 		have, known := values[f.Get(filter+".Name")]
 		if !known {
 			return false, badRequest(InvalidParameterValue, "The filter '%s' is invalid", f.Get(filter+".Name"))
@@ -99,7 +103,7 @@ func (s *Sim) describeNetworkInterfaces(r *request) (document, *Refusal) {
 				"group-id": groups, "network-interface-id": {n.id}, "subnet-id": {vpc.subnetOf(netip.MustParseAddr(n.Addresses[0])).id},
 				"vpc-id": {vpc.id}, "attachment.instance-id": {n.Instance}, "addresses.private-ip-address": n.Addresses, "ipv6-addresses.ipv6-address": n.Addresses,
 			})
-			if wanted {
+			if wanted && r.form.hasTagFilters(n.tags) {
 				all = append(all, vpc.describeInterface(n))
 			}
 		}

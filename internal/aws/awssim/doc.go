@@ -1,5 +1,6 @@
 // Package awssim is an in-memory AWS that the real SDK can talk to: STS, the
-// target calls of ELBv2, and EC2's reads of subnets and security groups. It follows AWS's behaviour,
+// target calls of ELBv2, EC2's reads of subnets and security groups, and the calls
+// that create and delete networks, groups and roles. It follows AWS's behaviour,
 // awkward parts included, and knows nothing of its callers.
 //
 //	sim := awssim.New(awssim.Options{})

@@ -16,6 +16,7 @@ type subnetDescription struct {
 	IPv4       string            `xml:"cidrBlock,omitempty"`
 	IPv6       []ipv6Association `xml:"ipv6CidrBlockAssociationSet>item"`
 	IPv6Native bool              `xml:"ipv6Native"`
+	Tags       []ec2Tag          `xml:"tagSet>item"`
 }
 
 type ipv6Association struct {
@@ -37,7 +38,9 @@ func (s *Sim) describeSubnets(r *request) (document, *Refusal) {
 	var subnets []subnetDescription
 	for _, vpc := range vpcs {
 		for _, n := range vpc.subnets {
-			subnets = append(subnets, vpc.describe(n))
+			if r.form.hasTagFilters(n.tags) {
+				subnets = append(subnets, vpc.describe(n))
+			}
 		}
 	}
 	size := s.options.pageSize(cmp.Or(r.form.number("MaxResults"), math.MaxInt))
@@ -53,12 +56,15 @@ func (s *Sim) describeSubnets(r *request) (document, *Refusal) {
 }
 
 func (r *regional) selectVPCs(f form) ([]*VPC, *Refusal) {
-	unsupported := badRequest(InvalidParameterValue, "The simulator selects subnets only by the filter 'vpc-id'")
+	unsupported := badRequest(InvalidParameterValue, "The simulator selects subnets only by the filter 'vpc-id' and by tags")
 	if f.Has("SubnetId.1") {
 		return nil, unsupported
 	}
 	vpcs := slices.Clone(r.vpcs)
 	for _, filter := range f.members("Filter", ".Name") {
+		if isTagFilter(f.Get(filter + ".Name")) {
+			continue
+		}
 		if f.Get(filter+".Name") != "vpc-id" {
 			return nil, unsupported
 		}
@@ -69,7 +75,7 @@ func (r *regional) selectVPCs(f form) ([]*VPC, *Refusal) {
 }
 
 func (v *VPC) describe(n subnet) subnetDescription {
-	d := subnetDescription{ID: n.id, State: "available", Owner: v.home.account, VPCID: v.id, Zone: n.zone, ZoneID: v.home.zoneID(n.zone), IPv6Native: !n.ipv4.IsValid()}
+	d := subnetDescription{ID: n.id, State: "available", Owner: v.home.account, VPCID: v.id, Zone: n.zone, ZoneID: v.home.zoneID(n.zone), IPv6Native: !n.ipv4.IsValid(), Tags: ec2Tags(n.tags)}
 	if n.ipv4.IsValid() {
 		d.IPv4 = n.ipv4.String()
 	}

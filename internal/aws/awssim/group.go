@@ -47,7 +47,7 @@ type Group struct {
 	arn         string
 	balancerARN string
 
-	spec         GroupSpec // only Tags, NotInUse and Quota change
+	spec         GroupSpec // its identity, VPC, type, protocol and ports never change
 	targets      map[targetKey]history
 	forcedHealth map[targetKey]Health
 	forcedForAll Health

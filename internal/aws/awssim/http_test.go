@@ -77,8 +77,8 @@ func TestConcurrentWritesAllLand(t *testing.T) {
 
 func TestUnknownActionIsRefused(t *testing.T) {
 	simulate(t, awssim.Options{}, func(w world) {
-		_, err := w.elb().DeleteTargetGroup(w.Context(), &elb.DeleteTargetGroupInput{TargetGroupArn: aws.String(w.group.ARN())})
-		w.ends(err, awssim.InvalidAction, "DeleteTargetGroup")
+		_, err := w.elb().ModifyTargetGroup(w.Context(), &elb.ModifyTargetGroupInput{TargetGroupArn: aws.String(w.group.ARN())})
+		w.ends(err, awssim.InvalidAction, "ModifyTargetGroup")
 	})
 }
 

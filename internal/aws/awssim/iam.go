@@ -124,6 +124,9 @@ type Role struct {
 	trustedTo   []Action
 	externalID  string
 	maxDuration time.Duration
+	// tags and policyName, that of its inline policy, are set only by calls.
+	tags       map[string]string
+	policyName string
 }
 
 // AddRole creates a role.
@@ -169,7 +172,7 @@ func (r *Role) admits(caller *credential, action Action, externalID string) bool
 	named := slices.Contains(r.trusts, caller.ARN())
 	trusted := named || r.trusts == nil || slices.Contains(r.trusts, caller.iamARN("root"))
 	// Within one account, being named by the trust policy is permission enough.
-	permitted := named && r.account == caller.account || caller.policy.allows(action, resource{arn: r.ARN()})
+	permitted := named && r.account == caller.account || caller.policy.allows(action, resource{arn: r.ARN(), organization: r.sim.organizations[r.account]})
 	return trusted && permitted && !caller.revoked &&
 		r.partition == caller.partition &&
 		action.matchesAny(r.trustedTo) &&

@@ -72,10 +72,7 @@ func (s *Sim) authorizeIngress(r *request) (document, *Refusal) {
 	if refusal != nil {
 		return nil, refusal
 	}
-	tags := map[string]string{}
-	for _, tag := range r.form.members("TagSpecification.1.Tag", ".Key") {
-		tags[r.form.Get(tag+".Key")] = r.form.Get(tag + ".Value")
-	}
+	tags := r.form.pairs(ec2TagsOfRequest)
 	refusal = r.caller.authorize(r.Action, group.asResource())
 	if refusal == nil && len(tags) > 0 {
 		rule := resource{arn: r.scope().arn(EC2, "security-group-rule/*"), requestTags: tags}
@@ -168,7 +165,7 @@ func (s *Sim) describeSecurityGroups(r *request) (document, *Refusal) {
 		for _, group := range vpc.securityGroups {
 			var wanted bool
 			wanted, badFilter = r.form.passes(map[string][]string{"group-id": {group.id}})
-			if wanted {
+			if wanted && r.form.hasTagFilters(group.tags) {
 				all = append(all, securityGroupDescription{group.id, ec2Tags(group.tags)})
 			}
 		}

@@ -51,9 +51,10 @@ const (
 	STS Service = "sts"
 	ELB Service = "elasticloadbalancing"
 	EC2 Service = "ec2"
+	IAM Service = "iam"
 )
 
-var apiVersions = map[Service]string{STS: "2011-06-15", ELB: "2015-12-01", EC2: "2016-11-15"}
+var apiVersions = map[Service]string{STS: "2011-06-15", ELB: "2015-12-01", EC2: "2016-11-15", IAM: "2010-05-08"}
 
 // Action is an action as IAM spells it. In a [Statement] it may hold wildcards.
 type Action string

@@ -27,6 +27,8 @@ type Statement struct {
 	CreateAction string
 	// Audiences, if set, is a condition that each of sts:IdentityTokenAudience must meet.
 	Audiences []string
+	// Organization is a condition on aws:ResourceOrgID, which only a role has.
+	Organization string
 }
 
 // Allow returns a policy that allows these actions on every resource.
@@ -71,6 +73,7 @@ type resource struct {
 	tags, requestTags map[string]string
 	createAction      string
 	audiences         []string
+	organization      string
 }
 
 // anyResource stands in for actions that have no resource-level permissions.
@@ -113,7 +116,7 @@ func hasTagsLike(tags map[string]string, wanted map[string][]string) bool {
 
 func (s Statement) covers(on resource) bool {
 	return hasTags(on.tags, s.ResourceTags) && hasTagsLike(on.tags, s.ResourceTagsLike) && hasTagsLike(on.requestTags, s.RequestTagsLike) &&
-		unsetOr(s.CreateAction, on.createAction) &&
+		unsetOr(s.CreateAction, on.createAction) && unsetOr(s.Organization, on.organization) &&
 		(s.Audiences == nil || !slices.ContainsFunc(on.audiences, func(audience string) bool { return !slices.Contains(s.Audiences, audience) })) &&
 		(len(s.Resources) == 0 || slices.ContainsFunc(s.Resources, func(pattern string) bool { return wildcardMatch(pattern, on.arn) }))
 }

@@ -66,6 +66,8 @@ func ParsePolicy(text string) (Policy, error) {
 					statement.Audiences = values
 				case key == "ec2:CreateAction" && operator == "StringEquals" && len(values) == 1:
 					statement.CreateAction = values[0]
+				case key == "aws:ResourceOrgID" && operator == "StringEquals" && len(values) == 1:
+					statement.Organization = values[0]
 				default:
 					return nil, fmt.Errorf("the simulator does not know the condition %s on %s", operator, key)
 				}
@@ -78,12 +80,16 @@ func ParsePolicy(text string) (Policy, error) {
 
 // SetTrustPolicy replaces the role's trust with a policy in IAM's JSON, whose statements must share their principals.
 func (r *Role) SetTrustPolicy(text string) error {
+	r.sim.lock()
+	defer r.sim.mu.Unlock()
+	return r.setTrustPolicy(text)
+}
+
+func (r *Role) setTrustPolicy(text string) error {
 	statements, err := parseStatements(text)
 	if err != nil {
 		return err
 	}
-	r.sim.lock()
-	defer r.sim.mu.Unlock()
 	r.trusts, r.trustedTo, r.externalID = statements[0].Principal.AWS, nil, ""
 	for _, s := range statements {
 		r.trustedTo = append(r.trustedTo, s.Action...)

@@ -28,6 +28,7 @@ var namespaces = map[Service]string{
 	STS: "https://sts.amazonaws.com/doc/2011-06-15/",
 	ELB: "http://elasticloadbalancing.amazonaws.com/doc/2015-12-01/",
 	EC2: "http://ec2.amazonaws.com/doc/2016-11-15/",
+	IAM: "https://iam.amazonaws.com/doc/2010-05-08/",
 }
 
 func (r reply) encode(call *request) (status int, body []byte) {

@@ -39,6 +39,10 @@ func newRuleID() string { return "sgr-" + randomHex(17) }
 func (v *VPC) AddSecurityGroup() *SecurityGroup {
 	v.sim.lock()
 	defer v.sim.mu.Unlock()
+	return v.addSecurityGroup()
+}
+
+func (v *VPC) addSecurityGroup() *SecurityGroup {
 	g := &SecurityGroup{vpc: v, id: "sg-" + randomHex(17)}
 	for _, everywhere := range []CIDR{"0.0.0.0/0", "::/0"} {
 		g.rules = append(g.rules, TaggedRule{Rule: Rule{Egress: true, Protocol: "-1", CIDR: everywhere}, ID: newRuleID()})
@@ -114,7 +118,8 @@ type InterfaceSpec struct {
 
 type networkInterface struct {
 	InterfaceSpec
-	id string
+	id   string
+	tags map[string]string
 }
 
 // AddInterface creates a network interface. A target on one is healthy only if
@@ -123,7 +128,7 @@ func (v *VPC) AddInterface(spec InterfaceSpec) {
 	v.sim.lock()
 	defer v.sim.mu.Unlock()
 	require(len(spec.Addresses) > 0 && len(spec.Groups) > 0, "an interface needs an address and a security group")
-	v.interfaces = append(v.interfaces, &networkInterface{spec, "eni-" + randomHex(17)})
+	v.interfaces = append(v.interfaces, &networkInterface{InterfaceSpec: spec, id: "eni-" + randomHex(17)})
 }
 
 // RemoveInterface deletes the interface with this primary address.

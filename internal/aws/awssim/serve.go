@@ -115,7 +115,7 @@ func (s *Sim) dispatch(r *request) (document, *Refusal) {
 	if r.rejected != nil {
 		return nil, r.rejected
 	}
-	handle, version := handlers[r.Action], r.form.Get("Version")
+	handle, version := handlerOf(r.Action), r.form.Get("Version")
 	if handle == nil || version != apiVersions[r.Service] {
 		return nil, badRequest(InvalidAction, "Could not find operation %s for version %s", r.Action.operation(), version)
 	}

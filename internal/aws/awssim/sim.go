@@ -22,6 +22,8 @@ type Sim struct {
 	injections  []*Injection
 	lateCalls   []*lateCall
 	log         []*Call
+
+	organizations map[AccountID]string
 }
 
 // regional is what one account has in one region.
@@ -34,6 +36,7 @@ type regional struct {
 	defaultVPC  *VPC
 	groups      map[string]*Group     // by name
 	functions   map[string]LambdaSpec // by ARN
+	balancers   []*createdBalancer
 	buckets     buckets
 	prefixLists map[string][]CIDR // by id
 	zoneIDs     map[Zone]ZoneID   // those that differ from the default
@@ -48,6 +51,8 @@ func New(options Options) *Sim {
 		roles:       map[string]*Role{},
 		regions:     map[scope]*regional{},
 		federations: map[AccountID]*Federation{},
+
+		organizations: map[AccountID]string{},
 	}
 }
 

@@ -50,10 +50,12 @@ func (b *bucket) spend(tokens int) {
 // bucketsFor returns the buckets that an action draws on, brought up to date.
 func (s *Sim) bucketsFor(where scope, action Action, now time.Time) []*bucket {
 	all, limits := &s.in(where).buckets, s.options.Limits
-	switch action {
-	case AssumeRole, GetCallerIdentity, DecodeAuthorizationMessage:
+	switch {
+	case action.service() == IAM:
+		return nil
+	case action == AssumeRole, action == GetCallerIdentity, action == DecodeAuthorizationMessage:
 		return []*bucket{all.sts.refill(cmp.Or(limits.STS, Limit{600, 600}), now)}
-	case DescribeSubnets, DescribeNetworkInterfaces, DescribeSecurityGroupRules, GetManagedPrefixListEntries, DescribeSecurityGroups, AuthorizeIngress, RevokeIngress:
+	case action.service() == EC2:
 		return []*bucket{all.ec2.refill(cmp.Or(limits.EC2, Limit{100, 20}), now)}
 	default:
 		drawn := []*bucket{all.account.refill(cmp.Or(limits.Account, Limit{40, 10}), now)}

@@ -48,6 +48,9 @@ type VPC struct {
 	id         string
 	subnets    []subnet
 	peeredIPv6 []netip.Prefix
+	// block and tags are set if a call created the VPC.
+	block netip.Prefix
+	tags  map[string]string
 
 	securityGroups []*SecurityGroup
 	interfaces     []*networkInterface
@@ -60,6 +63,7 @@ type subnet struct {
 	id         string
 	zone       Zone
 	ipv4, ipv6 netip.Prefix
+	tags       map[string]string
 }
 
 // AddVPC creates a VPC. Groups that name none share a default one per account and region.
@@ -99,7 +103,7 @@ func (v *VPC) AddSubnet(n Subnet) {
 }
 
 func (v *VPC) addSubnet(n Subnet) {
-	v.subnets = append(v.subnets, subnet{"subnet-" + randomHex(17), cmp.Or(n.Zone, v.home.zone("a")), n.IPv4.prefix(), n.IPv6.prefix()})
+	v.subnets = append(v.subnets, subnet{"subnet-" + randomHex(17), cmp.Or(n.Zone, v.home.zone("a")), n.IPv4.prefix(), n.IPv6.prefix(), nil})
 }
 
 // subnetOf returns the subnet that holds the address, or the zero subnet.
