@@ -108,6 +108,9 @@ func (s *Sim) getWebIdentityToken(r *request) (document, *Refusal) {
 
 func (f *Federation) claimsOf(r *request) map[string]string {
 	claims := map[string]string{"principal_id": r.caller.ARN(), "aws_account": string(r.caller.account), "source_region": string(r.Region)}
+	if organization := f.sim.organizations[r.caller.account]; organization != "" {
+		claims["org_id"] = organization
+	}
 	if instance := r.caller.instance; instance != nil {
 		claims["ec2_source_instance_arn"] = scope{r.caller.account, instance.Zone.region()}.arn(EC2, "instance/"+instance.ID)
 		claims["ec2_instance_source_private_ipv4"] = instance.IPv4

@@ -77,7 +77,7 @@ func (s *Sim) modifyTargetGroupAttributes(r *request) (document, *Refusal) {
 			return nil, invalid("The simulator does not take the value '%s' for the attribute '%s'", value, key)
 		}
 	}
-	group.spec = spec
+	group.spec.CrossZoneOff, group.spec.DeregistrationDelay = spec.CrossZoneOff, spec.DeregistrationDelay
 	return struct{}{}, nil
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// SetOrganization puts the account in an organization, for conditions on aws:ResourceOrgID.
+// SetOrganization puts the account in an organization, for conditions on aws:ResourceOrgID and for the claim org_id.
 func (s *Sim) SetOrganization(account AccountID, organization string) {
 	s.lock()
 	defer s.mu.Unlock()

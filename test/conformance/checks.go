@@ -1,0 +1,57 @@
+package main
+
+// allChecks run in this order. The first waits for ELB to know the new subnet, and the last ones are slow or disturb the account.
+var allChecks = []check{
+	{"zone-inside", "An address in a subnet of the group's VPC needs no zone, and gets the subnet's.", (*suite).checkZoneInside},
+	{"zone-inside-all", `The zone "all" is refused for such an address, in words that the broker understands.`, (*suite).checkZoneInsideAll},
+	{"zone-outside", `An address outside the VPC is refused without a zone, in words that the broker understands, and accepted with "all".`, (*suite).checkZoneOutside},
+	{"zone-between-subnets", "An address in the VPC's range but in none of its subnets counts as outside.", (*suite).checkZoneBetweenSubnets},
+	{"zone-cross-zone-off", `With cross-zone balancing off, "all" is refused in words that the broker understands, and a zone's name is accepted.`, (*suite).checkCrossZoneOff},
+	{"zone-unknown", "A zone that does not exist is a fault of the target.", (*suite).checkUnknownZone},
+	{"zone-deregister", `A target that was registered with a zone's name can be deregistered with "all".`, (*suite).checkDeregisterInAnotherZone},
+	{"zone-ids", "A subnet comes with its zone's name and id.", (*suite).checkZoneIDs},
+
+	{"register-twice", "Registering a target twice succeeds, and it is listed once.", (*suite).checkRegisterTwice},
+	{"register-draining", "Registering a draining target puts it back, and it stays when the drain would have ended.", (*suite).checkRegisterDraining},
+	{"deregister-port", "Deregistering an address on one port leaves it on another.", (*suite).checkDeregisterPort},
+	{"deregister-no-port", "What does deregistering without a port do to a target that is not on the group's port?", (*suite).checkDeregisterWithoutPort},
+	{"health-unregistered", "What does a read say of a target that was never registered?", (*suite).checkUnregisteredHealth},
+	{"target-read-lag", "A read of a group shows a write within 30 s.", (*suite).checkTargetReadLag},
+	{"bad-target", "One bad target fails the whole call, and the refusal blames no good one.", (*suite).checkBadTarget},
+	{"bad-target-others", "Are the good targets of a refused call registered?", (*suite).checkOthersOfBadTarget},
+	{"batch", "One call registers 200 targets, and one deregisters them.", (*suite).checkBatch},
+	{"full-group", "A full group refuses a new target as over the quota, and still accepts one that it has.", (*suite).checkFullGroup},
+	{"full-group-draining", "Does a target that has just been deregistered count against the quota?", (*suite).checkDrainingInFullGroup},
+
+	{"group-id", "A group's ARN ends in 16 hex digits, which change when the group is created again.", (*suite).checkGroupID},
+	{"group-deleted", "Every call on a deleted group's ARN says that there is no such group, although its name is in use again.", (*suite).checkDeletedGroup},
+	{"group-unknown", "One unknown group fails a whole read of tags.", (*suite).checkUnknownGroup},
+	{"group-foreign", "Another account's ARN is refused as invalid, which the broker does not take for a deleted group.", (*suite).checkForeignGroup},
+
+	{"rule-round-trip", "A new rule is listed with its tags, its ports and its source, which may be a range or a security group.", (*suite).checkRuleRoundTrip},
+	{"rule-duplicate", "A rule that differs from another only in its description and tags is refused as a duplicate.", (*suite).checkDuplicateRule},
+	{"rule-gone", "Revoking a rule that has gone says so, and leaves an identical successor.", (*suite).checkRevokeGoneRule},
+	{"rule-read-lag", "A read of a security group shows a change within 30 s.", (*suite).checkRuleReadLag},
+	{"rule-quota", "A full security group refuses a rule as over the quota.", (*suite).checkRuleQuota},
+	{"interface-prefix", "The broker finds an interface by its own address, and by one in a prefix that is delegated to it.", (*suite).checkInterfaceByPrefix},
+
+	{"role-chaining", "A role can assume another for an hour.", (*suite).checkRoleChaining},
+	{"role-refusals", "A missing role, a wrong external id and missing trust are each a denial of sts:AssumeRole.", (*suite).checkRoleRefusals},
+	{"role-transitive-tags", "A session with transitive tags, as under EKS Pod Identity, needs sts:TagSession to assume a role, and the denial says so.", (*suite).checkTransitiveTags},
+	{"role-organization", "A condition on aws:ResourceOrgID applies to sts:AssumeRole and sts:TagSession.", (*suite).checkOrganizationCondition},
+	{"policy-targets", "The policy that `broker iam` prints is enough to read a group, register and deregister.", (*suite).checkPolicyForTargets},
+	{"policy-rules", "That policy is enough to add a rule with tags and to revoke it.", (*suite).checkPolicyForRules},
+	{"policy-rule-tags", "Does a new rule with tags need ec2:CreateTags?", (*suite).checkRuleTagsNeedPermission},
+	{"denial-elb", "That policy denies a write to a group that lacks the required tag, and the broker reads the reply as a denial.", (*suite).checkELBDenial},
+	{"denial-deleted-group", "Under that policy, is a write to a deleted group denied, or is the group not found?", (*suite).checkDenialOfDeletedGroup},
+	{"denial-ec2", "EC2's denial has an encoded message, which the denied role can decode, and which has the security group's tags.", (*suite).checkEC2Denial},
+
+	{"credentials-unknown", "ELB, EC2 and STS refuse an unknown access key with codes that the broker knows.", (*suite).checkUnknownKey},
+	{"credentials-signature", "They do so for a wrong secret key.", (*suite).checkWrongSecret},
+	{"credentials-clock", "They do so for a clock that is 30 minutes slow.", (*suite).checkSlowClock},
+	{"token", "The broker verifies a token from sts:GetWebIdentityToken with its issuer's published keys, and finds the role and the account in it.", (*suite).checkToken},
+	{"token-organization", "Such a token names the account's organization in org_id.", (*suite).checkTokenOrganization},
+	{"token-instance", "The token of an instance's role names the instance and its private address.", (*suite).checkInstanceToken},
+	{"credentials-expired", "ELB, EC2 and STS refuse an expired session with codes that the broker knows.", (*suite).checkExpiredSession},
+	{"throttling", "ELB throttles a burst of writes with a code that the broker knows.", (*suite).checkThrottling},
+}
