@@ -21,7 +21,7 @@ import (
 var instanceSession = regexp.MustCompile(`:assumed-role/[^/]+/(i-[0-9a-f]{8,17})$`)
 
 func (s *suite) checkToken(ctx context.Context) result {
-	caller, err := s.verifyHub(ctx, authn.RequiredClaims{"aws_account": {string(s.lane.Account)}})
+	caller, err := s.verifyHub(ctx, authn.RequiredClaims{"aws_account": string(s.lane.Account)})
 	if err != nil {
 		return tokenFailure(err)
 	}
@@ -35,7 +35,7 @@ func (s *suite) checkTokenOrganization(ctx context.Context) result {
 	if s.organization == "" {
 		return notChecked(needsOrganization)
 	}
-	if _, err := s.verifyHub(ctx, authn.RequiredClaims{"org_id": {string(s.organization)}}); err != nil {
+	if _, err := s.verifyHub(ctx, authn.RequiredClaims{"org_id": string(s.organization)}); err != nil {
 		return tokenFailure(err)
 	}
 	return held()
