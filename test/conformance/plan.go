@@ -14,8 +14,8 @@ func printPlan(out *printer, opts options) {
 	printPlanned(out, opts.run, "Subnets", opts.subnets()...)
 	printPlanned(out, opts.run, "Security groups, with rules from private ranges", firewalls...)
 	printPlanned(out, opts.run, "A network interface, attached to nothing", prefixInterface)
-	printPlanned(out, opts.run, "Target groups, with addresses at which nothing runs", targetGroups...)
-	printPlanned(out, opts.run, "Roles under "+rolePath+", which only this account can assume, and only with the run's secret", opts.roles()...)
+	printPlanned(out, opts.run, "Target groups, with addresses at which nothing runs (the last is created twice)", targetGroups...)
+	printPlanned(out, opts.run, "Roles under "+rolePath+", which only this account can assume, and only with the run's external id", opts.roles()...)
 	if opts.loadBalancer {
 		printPlanned(out, opts.run, "An internal Application Load Balancer with two listeners", internalBalancer)
 		out.printf("\n--load-balancer COSTS MONEY: AWS bills the load balancer by the hour. If it is the account's first,\n" +

@@ -52,7 +52,7 @@ func (s *suite) record(of kind, id *string) string {
 // removeAll removes what the run has recorded and what has its tag. The first
 // covers a listing that lags, and the second a creation whose reply was lost.
 func (s *suite) removeAll(ctx context.Context) error {
-	s.out.printf("Removing the resources of run %s. An interrupt after the first one would leave them behind.", s.run)
+	s.out.printf("Removing the resources of run %s. A second Ctrl-C would leave them behind.", s.run)
 	time.Sleep(time.Until(s.lastCreation.Add(min(settleTime, s.patience))))
 
 	gone := map[resource]bool{}

@@ -47,7 +47,6 @@ func TestEveryCheckIsMadeAgainstTheSimulatorAndNoneDiffers(t *testing.T) {
 		rig.Equal(b, "held or observed", len(b.named(outcomeHeld))+len(b.named(outcomeObserved)), len(allChecks))
 		rig.Equal(b, "the resources", b.resources(), before)
 		b.wantNoSecret("eyJ") // Every identity token starts so.
-		b.Log(b.out.String())
 	})
 }
 
