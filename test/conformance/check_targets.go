@@ -48,7 +48,7 @@ func (s *suite) checkRegisterDraining(ctx context.Context) result {
 		return broken(err)
 	}
 	if read.of(returning).State != model.StateDraining {
-		return notChecked("The target was never seen draining. It may need --load-balancer.")
+		return notChecked("The target left without being seen to drain, as it may in a group that no load balancer uses. See --load-balancer.")
 	}
 	back, err := s.registerAndRead(ctx, mainGroup, returning)
 	if err != nil {

@@ -32,7 +32,7 @@ func TestTheConformanceSuiteFindsExactlyMotosKnownDifferences(t *testing.T) {
 	keys := awssim.Keys{AccessKeyID: "dummy-key-id", SecretAccessKey: "dummy-secret-key"}
 	suite := startConformance(t, startMoto(t).Endpoint, keys, "--account", "123456789012", "--load-balancer")
 	code, output := suite.Wait(), suite.Stdout.String()
-	t.Log(output)
+	t.Log(output) // A failure then shows what each check saw.
 	rig.Equal(t, "the exit code", code, 1)
 	rig.Contains(t, output, "Nothing of run")
 
