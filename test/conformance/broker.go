@@ -161,10 +161,10 @@ func (s *suite) registerAndRead(ctx context.Context, group label, targets ...mod
 	return s.awaitListing(ctx, group, true, targets...)
 }
 
-// settledHealth returns a read that shows a new write, and so the earlier ones too. Only such a read can show that a call changed nothing.
-func (s *suite) settledHealth(ctx context.Context, group label) (listing, error) {
+// settledHealth returns a read of the main group that shows a new write, and so the earlier ones too. Only such a read can show that a call changed nothing.
+func (s *suite) settledHealth(ctx context.Context) (listing, error) {
 	s.markers++
-	return s.registerAndRead(ctx, group, target(fmt.Sprint("10.213.2.", s.markers), ""))
+	return s.registerAndRead(ctx, mainGroup, target(fmt.Sprint("10.213.2.", s.markers), ""))
 }
 
 func describeHealth(health model.Health) string {

@@ -24,7 +24,7 @@ func (s *suite) checkRegisterTwice(ctx context.Context) result {
 	if err := s.register(ctx, mainGroup, twice); err != nil {
 		return unexpected("The second call", err)
 	}
-	read, err := s.settledHealth(ctx, mainGroup)
+	read, err := s.settledHealth(ctx)
 	if err != nil {
 		return broken(err)
 	}
@@ -55,7 +55,7 @@ func (s *suite) checkRegisterDraining(ctx context.Context) result {
 		return unexpected("Registering it again", err)
 	}
 	backoff.Sleep(ctx, s.drainTime()*3/2) // If ctx ends, the next call fails.
-	later, err := s.settledHealth(ctx, mainGroup)
+	later, err := s.settledHealth(ctx)
 	if err != nil {
 		return broken(err)
 	}
@@ -103,7 +103,7 @@ func (s *suite) checkDeregisterWithoutPort(ctx context.Context) result {
 	if err != nil {
 		return broken(err)
 	}
-	read, err := s.settledHealth(ctx, mainGroup)
+	read, err := s.settledHealth(ctx)
 	if err != nil {
 		return broken(err)
 	}
@@ -183,7 +183,7 @@ func (s *suite) checkOthersOfBadTarget(ctx context.Context) result {
 	if !failsAs(err, model.BadTarget) {
 		return broken(err)
 	}
-	read, err := s.settledHealth(ctx, mainGroup)
+	read, err := s.settledHealth(ctx)
 	if err != nil {
 		return broken(err)
 	}

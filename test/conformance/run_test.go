@@ -115,7 +115,8 @@ func TestNoSecretIsPrintedWhenAWSQuotesTheRequest(t *testing.T) {
 				var externalIDs []string
 				b.intercept = func(call url.Values, forward func() reply) reply {
 					if _, rest, found := strings.Cut(call.Get("AssumeRolePolicyDocument"), `"sts:ExternalId":["`); found {
-						externalIDs = append(externalIDs, rest[:strings.Index(rest, `"`)])
+						id, _, _ := strings.Cut(rest, `"`)
+						externalIDs = append(externalIDs, id)
 					}
 					if call.Get("Action") != action {
 						return forward()
