@@ -32,7 +32,7 @@ E2E_TEST := $(GO_TEST) -tags e2e -count=1 -timeout 20m -parallel 3
 # The commit whose API the working tree must not break.
 BASE ?= $(shell git merge-base HEAD origin/main 2>/dev/null || git rev-parse HEAD)
 
-.PHONY: build install dist images run test test-real-clock test-fake-clock e2e kubelet compat chaos bench lint generate check-api release-api tools
+.PHONY: build install dist images run test test-real-clock test-fake-clock e2e kubelet conformance compat chaos bench lint generate check-api release-api tools
 
 build:
 	$(STATIC) go build -ldflags "$(STAMP)" -o bin/ ./cmd/...
@@ -79,6 +79,9 @@ endif
 
 kubelet:
 	$(STATIC) test/kubelet/run $(ARGS)
+
+conformance:
+	$(STATIC) go run ./test/conformance $(ARGS)
 
 compat:
 	$(STATIC) $(GO_TEST) -tags e2e -count=1 $(ARGS) ./test/compat
