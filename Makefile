@@ -45,9 +45,9 @@ dist:
 
 # The Dockerfile's context has no git history, and these programs equal its own byte for byte.
 images:
-	$(STATIC) GOOS=linux GOARCH=$(ARCH) go build -buildvcs=false -ldflags "-s -w $(STAMP)" -o "$(IMAGES)/programs/" ./cmd/...
-	$(STATIC) go run ./tools/images -out "$(IMAGES)" -registry "$(REGISTRY)" -tag "$(VERSION)" -ca-bundle "$(CA_BUNDLE)" "$(IMAGES)"/programs/*
-	rm -r "$(IMAGES)/programs"
+	programs=$$(mktemp -d) && trap 'rm -r "$$programs"' EXIT && \
+	$(STATIC) GOOS=linux GOARCH=$(ARCH) go build -buildvcs=false -ldflags "-s -w $(STAMP)" -o "$$programs/" ./cmd/... && \
+	$(STATIC) go run ./tools/images -out "$(IMAGES)" -registry "$(REGISTRY)" -tag "$(VERSION)" -ca-bundle "$(CA_BUNDLE)" "$$programs"/*
 
 run: build
 	bin/broker dev $(ARGS)

@@ -92,7 +92,7 @@ func readArchive(t *testing.T, archive string) (image v1.Image, name string) {
 }
 
 // filesOf returns the image's regular files by path. The image's user must be able to read all, and to write none.
-func filesOf(t *testing.T, image v1.Image) map[string][]byte {
+func filesOf(t *testing.T, image v1.Image, entrypoint string) map[string][]byte {
 	files := map[string][]byte{}
 	flat := mutate.Extract(image)
 	defer flat.Close()
@@ -105,6 +105,8 @@ func filesOf(t *testing.T, image v1.Image) map[string][]byte {
 		rig.Must(t, err)
 		rig.Equal(t, "the owner of "+header.Name, header.Uid, 0)
 		rig.Equal(t, "whether others may read and write "+header.Name, header.Mode&0o6, 0o4)
+		mustExecute := header.Typeflag == tar.TypeDir || "/"+header.Name == entrypoint
+		rig.Equal(t, "whether others may run or enter "+header.Name, header.Mode&0o1 != 0, mustExecute)
 		if header.Typeflag == tar.TypeReg {
 			files["/"+header.Name], err = io.ReadAll(reader)
 			rig.Must(t, err)
@@ -135,7 +137,7 @@ func TestMakeImagesGivesWhatTheDockerfileDescribes(t *testing.T) {
 		rig.Equal(t, "the Dockerfile's user", want.user, "65532:65532")
 		rig.Equal(t, command+"'s settings", config.Config, v1.Config{User: want.user, Entrypoint: want.entrypoint})
 
-		files := filesOf(t, image)
+		files := filesOf(t, image, want.entrypoint[0])
 		rig.Equal(t, command+"'s files", slices.Sorted(maps.Keys(files)), slices.Sorted(maps.Keys(want.sources)))
 		for inImage, source := range want.sources {
 			if relative, found := strings.CutPrefix(source, "/src/"); found {
