@@ -9,12 +9,12 @@ import (
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
-func isDenial(err error) bool { return model.HasReason(err, model.RolePermissionDenied) }
-
-// awaitAllowed repeats a call while it is denied, as a new policy takes effect after a delay.
+// awaitAllowed repeats a call while it is refused, as a new role and its policy take effect after a delay.
 func (s *suite) awaitAllowed(ctx context.Context, call func() error) error {
-	return s.repeat(ctx, s.patience, isDenial, call)
+	return s.repeat(ctx, s.patience, isRoleTooNew, call)
 }
+
+func isRoleTooNew(err error) bool { return isDenial(err) || isRefusalOfCredentials(err) }
 
 // brokerInEffectAs is like brokerAs, and waits until ELB and EC2 both apply the role's policy.
 func (s *suite) brokerInEffectAs(ctx context.Context, role label) (*awsapi.Client, error) {

@@ -178,7 +178,7 @@ func (s *suite) checkRuleQuota(ctx context.Context) result {
 }
 
 func (s *suite) checkInterfaceByPrefix(ctx context.Context) result {
-	for _, address := range []model.TargetID{interfaceAddress, delegatedAddress} {
+	for _, address := range []model.TargetID{s.interfaceAddress, delegatedAddress} {
 		err := s.await(ctx, func() error {
 			found, err := s.broker.Interfaces(ctx, s.lane, s.vpc, address)
 			if err == nil && (len(found) != 1 || !slices.Contains(found[0].SecurityGroups, s.firewalls[openFirewall])) {

@@ -64,7 +64,7 @@ func tokenFailure(err error) result {
 	switch {
 	case strings.Contains(err.Error(), "federation is not enabled"):
 		return notChecked("Outbound identity federation is off. Run `aws iam enable-outbound-web-identity-federation` first.")
-	case errors.Is(err, errNoToken):
+	case errors.Is(err, errNoToken), model.HasReason(err, model.IssuerUnreachable):
 		return broken(err)
 	}
 	return differed("The broker does not accept the token: %v", err)

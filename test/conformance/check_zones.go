@@ -29,10 +29,15 @@ func refusedAs(err error, locality model.Locality) bool {
 	return failsAs(err, model.BadTarget) && model.AsFailure(err).Locality == locality && !model.AsFailure(err).NeedsZoneName
 }
 
+// bothKinds has a group for each kind of load balancer, as their refusals are worded differently.
+var bothKinds = []label{mainGroup, tcpGroup}
+
 func (s *suite) checkZoneInsideAll(ctx context.Context) result {
-	err := s.register(ctx, mainGroup, target("10.213.1.2", model.AllZones))
-	if !refusedAs(err, model.InsideVPC) {
-		return unexpected(`Registering it with "all"`, err)
+	for _, group := range bothKinds {
+		err := s.register(ctx, group, target("10.213.1.2", model.AllZones))
+		if !refusedAs(err, model.InsideVPC) {
+			return unexpected(fmt.Sprintf(`Registering it with "all" in the %s group`, group), err)
+		}
 	}
 	return held()
 }
@@ -46,11 +51,13 @@ func (s *suite) checkZoneBetweenSubnets(ctx context.Context) result {
 }
 
 func (s *suite) countsAsOutside(ctx context.Context, address string) result {
-	if err := s.register(ctx, mainGroup, target(address, "")); !refusedAs(err, model.OutsideVPC) {
-		return unexpected("Registering it without a zone", err)
-	}
-	if _, err := s.registerAndRead(ctx, mainGroup, target(address, model.AllZones)); err != nil {
-		return unexpected(`Registering it with "all"`, err)
+	for _, group := range bothKinds {
+		if err := s.register(ctx, group, target(address, "")); !refusedAs(err, model.OutsideVPC) {
+			return unexpected(fmt.Sprintf("Registering it without a zone in the %s group", group), err)
+		}
+		if _, err := s.registerAndRead(ctx, group, target(address, model.AllZones)); err != nil {
+			return unexpected(fmt.Sprintf(`Registering it with "all" in the %s group`, group), err)
+		}
 	}
 	return held()
 }
@@ -69,24 +76,28 @@ func (s *suite) checkCrossZoneOff(ctx context.Context) result {
 	return held()
 }
 
+// checkUnknownZone avoids the main group: an HTTP group with cross-zone balancing on takes any zone for "all".
 func (s *suite) checkUnknownZone(ctx context.Context) result {
-	err := s.register(ctx, mainGroup, target("10.214.0.12", model.Zone(s.lane.Region+"z")))
+	err := s.register(ctx, tcpGroup, target("10.214.0.12", model.Zone(s.lane.Region+"z")))
 	if !failsAs(err, model.BadTarget) {
 		return unexpected("Registering with such a zone", err)
 	}
 	return held()
 }
 
+// checkDeregisterInAnotherZone uses the groups that keep a target's zone.
 func (s *suite) checkDeregisterInAnotherZone(ctx context.Context) result {
 	named := target("10.214.0.13", s.zone)
-	if _, err := s.registerAndRead(ctx, mainGroup, named); err != nil {
-		return unexpected("Registering with a zone's name", err)
-	}
-	if err := s.deregister(ctx, mainGroup, target("10.214.0.13", model.AllZones)); err != nil {
-		return unexpected(`Deregistering with "all"`, err)
-	}
-	if _, err := s.awaitListing(ctx, mainGroup, false, named); err != nil {
-		return unexpected("Waiting for it to leave", err)
+	for _, group := range []label{tcpGroup, zonalGroup} {
+		if _, err := s.registerAndRead(ctx, group, named); err != nil {
+			return unexpected(fmt.Sprintf("Registering with a zone's name in the %s group", group), err)
+		}
+		if err := s.deregister(ctx, group, target("10.214.0.13", model.AllZones)); err != nil {
+			return unexpected(fmt.Sprintf(`Deregistering with "all" from the %s group`, group), err)
+		}
+		if _, err := s.awaitListing(ctx, group, false, named); err != nil {
+			return unexpected(fmt.Sprintf("Waiting for it to leave the %s group", group), err)
+		}
 	}
 	return held()
 }
@@ -98,7 +109,7 @@ func (s *suite) checkZoneIDs(ctx context.Context) result {
 		if err != nil {
 			return err
 		}
-		i := slices.IndexFunc(subnets, func(subnet model.Subnet) bool { return subnet.Contains(netip.MustParseAddr(interfaceAddress)) })
+		i := slices.IndexFunc(subnets, func(subnet model.Subnet) bool { return subnet.Contains(netip.MustParseAddr(delegatedAddress)) })
 		if i < 0 {
 			return fmt.Errorf("none has the range %s", targetsBlock)
 		}

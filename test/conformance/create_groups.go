@@ -45,9 +45,13 @@ func (s *suite) createGroups(ctx context.Context) error {
 }
 
 func (s *suite) createGroup(ctx context.Context, of label) error {
+	protocol := elbtypes.ProtocolEnumHttp
+	if of == tcpGroup {
+		protocol = elbtypes.ProtocolEnumTcp
+	}
 	made, err := create(ctx, s, s.elb.CreateTargetGroup, &elbv2.CreateTargetGroupInput{
 		Name: aws.String(s.run.name(of)), VpcId: aws.String(string(s.vpc)), Tags: s.elbTags(of),
-		TargetType: elbtypes.TargetTypeEnumIp, Protocol: elbtypes.ProtocolEnumHttp, Port: aws.Int32(int32(groupPort)),
+		TargetType: elbtypes.TargetTypeEnumIp, Protocol: protocol, Port: aws.Int32(int32(groupPort)),
 	})
 	if err != nil {
 		return err

@@ -86,10 +86,10 @@ func (s *suite) createFirewalls(ctx context.Context) error {
 	return nil
 }
 
+// createInterface leaves the address to EC2, whose documentation forbids naming both addresses and prefixes.
 func (s *suite) createInterface(ctx context.Context) error {
 	made, err := create(ctx, s, s.ec2.CreateNetworkInterface, &ec2.CreateNetworkInterfaceInput{
 		SubnetId: aws.String(string(s.subnetIDs[targetsSubnet])), Groups: []string{string(s.firewalls[openFirewall])},
-		PrivateIpAddress:  aws.String(interfaceAddress),
 		Ipv4Prefixes:      []ec2types.Ipv4PrefixSpecificationRequest{{Ipv4Prefix: aws.String(delegatedPrefix)}},
 		TagSpecifications: s.ec2Tags(ec2types.ResourceTypeNetworkInterface, prefixInterface),
 	})
@@ -97,5 +97,6 @@ func (s *suite) createInterface(ctx context.Context) error {
 		return err
 	}
 	s.record(kindInterface, made.NetworkInterface.NetworkInterfaceId)
+	s.interfaceAddress = model.TargetID(aws.ToString(made.NetworkInterface.PrivateIpAddress))
 	return nil
 }

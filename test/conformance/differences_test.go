@@ -51,6 +51,20 @@ func answered(action string, nth int, answer reply) func(*sandbox) {
 	}
 }
 
+// inGroup limits a change to the calls that name that target group.
+func inGroup(of label, change func(*sandbox)) func(*sandbox) {
+	return func(b *sandbox) {
+		change(b)
+		changed := b.intercept
+		b.intercept = func(call url.Values, forward func() reply) reply {
+			if strings.Contains(call.Get("TargetGroupArn"), "-"+string(of)+"/") {
+				return changed(call, forward)
+			}
+			return forward()
+		}
+	}
+}
+
 func configured(change func(*awssim.Options)) func(*sandbox) {
 	return func(b *sandbox) { b.sim.Configure(change) }
 }
@@ -100,10 +114,14 @@ var differences = []difference{
 	{"zone-inside", reworded("<AvailabilityZone>us-east-1a<", "<AvailabilityZone>all<"), `listed in zone "all"`},
 	{"zone-inside-all", reworded("is within the VPC, and cannot have its Availability Zone overridden", "has a zone, which cannot be changed"), "cannot be changed"},
 	{"zone-outside", reworded("because it is not in the VPC", "because it is external"), "because it is external"},
-	{"zone-between-subnets", accepted("is required for IP address &#39;10.213.200"), "without a zone succeeded"},
+	{"zone-inside-all", inGroup(tcpGroup, accepted("overridden")), "in the tcp group succeeded"},
+	{"zone-outside", inGroup(tcpGroup, reworded("because it is not in the VPC", "because it is external")), "in the tcp group failed"},
+	{"zone-between-subnets", accepted("is required for IP address &#39;10.213.200"), "without a zone in the main group succeeded"},
 	{"zone-cross-zone-off", reworded("you must specify an Availability Zone", "name a zone"), "name a zone"},
 	{"zone-unknown", accepted("is not valid for IP address"), "succeeded"},
 	{"zone-deregister", answered("DeregisterTargets", 1, success("DeregisterTargets")), "10.214.0.13:8080 is"},
+	{"zone-deregister", inGroup(tcpGroup, answered("DeregisterTargets", 1, success("DeregisterTargets"))), "leave the tcp group"},
+	{"zone-deregister", inGroup(zonalGroup, answered("DeregisterTargets", 1, refusal("ValidationError", "Name a zone"))), "Name a zone"},
 	{"zone-ids", reworded("availabilityZoneId>", "zoneNumber>"), `listed in "us-east-1a" ("")`},
 	{"register-twice", answered("RegisterTargets", 2, refusal("DuplicateTarget", "It is there")), "DuplicateTarget"},
 	{"register-draining", answered("RegisterTargets", 2, success("RegisterTargets")), "10.213.1.11:8080 is not listed"},
@@ -183,5 +201,32 @@ func TestAUsersLackOfPermissionIsNoDifference(t *testing.T) {
 		b.refuse(awssim.RegisterTargets, 0, awssim.AccessDenied)
 		b.run(exitUnfinished)
 		rig.Equal(b, "not checked", b.named(outcomeNotChecked), []string{"zone-outside"})
+	})
+}
+
+// AWS documents that an HTTP group with cross-zone balancing on ignores the zone.
+func TestAZoneThatAnHTTPGroupIgnoresIsNoDifference(t *testing.T) {
+	inSandbox(t, func(b *sandbox) {
+		b.only("zone-unknown")
+		inGroup(mainGroup, accepted("is not valid for IP address"))(b)
+		b.run(exitOK)
+	})
+}
+
+func TestRefusedCredentialsAreNoDifference(t *testing.T) {
+	inSandbox(t, func(b *sandbox) {
+		b.only("policy-targets")
+		b.refuse(awssim.DeregisterTargets, 0, "ExpiredToken")
+		b.run(exitUnfinished)
+		rig.Equal(b, "not checked", b.named(outcomeNotChecked), []string{"policy-targets"})
+	})
+}
+
+func TestAnIssuerThatCannotBeReachedIsNoDifference(t *testing.T) {
+	inSandbox(t, func(b *sandbox) {
+		b.sim.EnableFederation(account, "http://"+issuerAddr) // Nothing listens there.
+		b.only("token")
+		b.run(exitUnfinished)
+		rig.Contains(b, b.out.String(), "without the keys of issuer")
 	})
 }

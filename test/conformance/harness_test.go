@@ -141,7 +141,7 @@ func (b *sandbox) resources() []string { return slices.Sorted(maps.Keys(b.sim.Re
 func (b *sandbox) wantNothingLeft() {
 	b.Helper()
 	rig.Equal(b, "the resources that are left", b.resources(), nil)
-	rig.Contains(b, b.out.String(), "Nothing of run "+b.runID()+" is left.")
+	rig.Contains(b, b.out.String(), "Nothing of run "+b.runID()+" is left in us-east-1.")
 }
 
 func (b *sandbox) refuse(action awssim.Action, times int, code awssim.Code) *awssim.Injection {

@@ -23,7 +23,6 @@ const (
 	// The load balancer has subnets of its own, so that it takes no target's address.
 	balancerBlockA, balancerBlockB = "10.213.16.0/24", "10.213.17.0/24"
 
-	interfaceAddress = "10.213.0.10"
 	delegatedPrefix  = "10.213.15.0/28"
 	delegatedAddress = "10.213.15.5"
 
@@ -47,6 +46,8 @@ const (
 	fullFirewall   label = "full-sg"
 
 	mainGroup label = "main"
+	// tcpGroup is the only target group for a Network Load Balancer. The others are on HTTP.
+	tcpGroup label = "tcp"
 	// zonalGroup has cross-zone balancing off.
 	zonalGroup label = "zonal"
 	bulkGroup  label = "bulk"
@@ -69,7 +70,7 @@ const (
 
 var (
 	firewalls    = []label{closedFirewall, openFirewall, fullFirewall}
-	targetGroups = []label{mainGroup, zonalGroup, bulkGroup, closedGroup, replacedGroup}
+	targetGroups = []label{mainGroup, tcpGroup, zonalGroup, bulkGroup, closedGroup, replacedGroup}
 )
 
 func (o options) subnets() []label {
@@ -93,7 +94,7 @@ func (r runID) name(of label) string { return fmt.Sprintf("tgbc-%s-%s", r, of) }
 func (r runID) tags(of label) model.Tags {
 	tags := model.Tags{runTag: string(r), "Name": r.name(of)}
 	switch of {
-	case openFirewall, mainGroup, zonalGroup, bulkGroup, replacedGroup:
+	case openFirewall, mainGroup, tcpGroup, zonalGroup, bulkGroup, replacedGroup:
 		tags[accessTag] = string(r)
 	default:
 	}

@@ -96,7 +96,7 @@ func run(ctx context.Context, args []string, env environment) exitCode {
 		out.printf("Some resources may be left:\n%v\nTry again with: %s", err, opts.removalFlags())
 		return exitUnfinished
 	}
-	out.printf("Nothing of run %s is left.", opts.run)
+	out.printf("Nothing of run %s is left in %s.", opts.run, opts.lane.Region)
 	return code
 }
 

@@ -112,10 +112,18 @@ func TestAnEarlierRunsLeftoversAreRemovedByTagAndNothingElseIs(t *testing.T) {
 				delete(others, id)
 			}
 		}
-		rig.Equal(b, "the first run's leftovers", len(b.resources())-len(others), 18)
+		rig.Equal(b, "the first run's leftovers", len(b.resources())-len(others), 19)
 
 		b.run(exitOK, "--remove", first)
 		rig.Equal(b, "the resources", b.sim.Resources(), others)
+	})
+}
+
+func TestARemovalInTheWrongRegionSaysWhereItLooked(t *testing.T) {
+	inSandbox(t, func(b *sandbox) {
+		id := b.leaveARun()
+		b.run(exitOK, "--remove", id, "--region", "eu-west-1")
+		rig.Contains(b, b.out.String(), "Nothing of run "+id+" is left in eu-west-1.")
 	})
 }
 

@@ -57,7 +57,7 @@ func broken(err error) result {
 
 // unexpected is for a call of the user's that did not end as assumed. err may be nil.
 func unexpected(call string, err error) result {
-	if model.HasReason(err, model.RolePermissionDenied) || model.HasReason(err, model.BrokerCredentialsMissing) {
+	if isDenial(err) {
 		return broken(err) // The user's permissions say nothing of AWS.
 	}
 	return unexpectedForRole(call, err)
@@ -68,7 +68,7 @@ func unexpectedForRole(call string, err error) result {
 	switch {
 	case err == nil:
 		return differed("%s succeeded.", call)
-	case isPassingFault(err) || errors.Is(err, context.Canceled):
+	case isPassingFault(err) || isRefusalOfCredentials(err) || errors.Is(err, context.Canceled):
 		return broken(err)
 	}
 	if classified, ok := errors.AsType[*model.Error](err); ok {
@@ -80,6 +80,12 @@ func unexpectedForRole(call string, err error) result {
 // isPassingFault reports whether the broker takes the error for throttling, a fault of AWS's or one of the network.
 func isPassingFault(err error) bool {
 	return model.HasReason(err, model.RateLimited) || model.HasReason(err, model.ELBUnreachable) || model.HasReason(err, model.STSUnreachable)
+}
+
+func isDenial(err error) bool { return model.HasReason(err, model.RolePermissionDenied) }
+
+func isRefusalOfCredentials(err error) bool {
+	return model.HasReason(err, model.BrokerCredentialsMissing)
 }
 
 // failsAs reports whether the broker classifies the error as that kind.

@@ -82,6 +82,15 @@ func TestTheRunWaitsForAnAWSThatIsSlowToAgree(t *testing.T) {
 	})
 }
 
+func TestTheRunWaitsForANewRolesSessionToBeAccepted(t *testing.T) {
+	inSandbox(t, func(b *sandbox) {
+		b.only("policy-targets")
+		fault := b.refuse(awssim.DeregisterTargets, 3, "InvalidClientTokenId")
+		b.run(exitOK)
+		rig.Equal(b, "calls that the fault struck", fault.Hits(), 3)
+	})
+}
+
 func TestAllThatIsCreatedIsTaggedAndWasInThePlan(t *testing.T) {
 	inSandbox(t, func(b *sandbox) {
 		b.only("zone-inside")

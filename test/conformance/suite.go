@@ -61,6 +61,8 @@ type fixtures struct {
 	subnetIDs map[label]model.SubnetID
 	firewalls map[label]model.SecurityGroupID
 	groups    map[label]model.GroupRef
+	// interfaceAddress is the primary address of prefixInterface.
+	interfaceAddress model.TargetID
 	// deletedGroup is the first group that had the name of replacedGroup.
 	deletedGroup model.GroupRef
 	// markers counts the targets that settledHealth has registered.

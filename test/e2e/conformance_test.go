@@ -58,7 +58,7 @@ func TestTheConformanceSuiteRemovesItsResourcesAfterASignal(t *testing.T) {
 
 		suite := startConformance(t, server.URL, sim.AddUser(awssim.UserSpec{}).Keys(), "--account", string(awssim.DefaultAccount))
 		suite.Await("it is in its first check", func() bool { return sim.Count(awssim.Filter{Action: awssim.RegisterTargets}) > 0 })
-		rig.Equal(t, "the resources before "+signal.String(), len(sim.Resources()), 15)
+		rig.Equal(t, "the resources before "+signal.String(), len(sim.Resources()), 16)
 		suite.Signal(signal)
 		rig.Equal(t, "the exit code after "+signal.String(), suite.Wait(), 3)
 		rig.Equal(t, "the resources after "+signal.String(), len(sim.Resources()), 0)

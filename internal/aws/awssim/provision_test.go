@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 
@@ -21,6 +22,10 @@ func TestANetworkIsDeletedOnlyFromTheInsideOut(t *testing.T) {
 		w.ok(err)
 		made, err := client.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{SubnetId: subnet.Subnet.SubnetId, Groups: []string{*group.GroupId}, PrivateIpAddress: new("10.9.1.9")})
 		w.ok(err)
+		w.ends(errOf(client.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{
+			SubnetId: subnet.Subnet.SubnetId, Groups: []string{*group.GroupId}, PrivateIpAddress: new("10.9.1.10"),
+			Ipv4Prefixes: []types.Ipv4PrefixSpecificationRequest{{Ipv4Prefix: new("10.9.1.16/28")}},
+		})), "InvalidParameterCombination")
 		deleteVPC := &ec2.DeleteVpcInput{VpcId: vpc.Vpc.VpcId}
 		deleteSubnet := &ec2.DeleteSubnetInput{SubnetId: subnet.Subnet.SubnetId}
 		deleteGroup := &ec2.DeleteSecurityGroupInput{GroupId: group.GroupId}

@@ -37,22 +37,22 @@ func (r *regional) balancerByARN(arn string) *createdBalancer {
 	return nil
 }
 
-// createTargetGroup makes only IPv4 groups of addresses, on HTTP.
+// createTargetGroup makes only IPv4 groups of addresses, on HTTP or TCP.
 func (s *Sim) createTargetGroup(r *request) (document, *Refusal) {
-	home, name := s.in(r.scope()), r.form.Get("Name")
+	home, name, protocol := s.in(r.scope()), r.form.Get("Name"), Protocol(r.form.Get("Protocol"))
 	vpc, noVPC := home.vpcByID(r.form.Get("VpcId"))
 	switch {
 	case !groupNameSyntax.MatchString(name):
 		return nil, invalid("'%s' is not a valid target group name", name)
-	case TargetType(r.form.Get("TargetType")) != TypeIP || Protocol(r.form.Get("Protocol")) != HTTP:
-		return nil, invalid("The simulator creates only target groups of type ip with the protocol HTTP")
+	case TargetType(r.form.Get("TargetType")) != TypeIP || protocol != HTTP && protocol != TCP:
+		return nil, invalid("The simulator creates only target groups of type ip with the protocol HTTP or TCP")
 	case noVPC != nil:
 		return nil, invalid("The VPC ID '%s' is not found", r.form.Get("VpcId"))
 	}
 	group := home.groups[name]
 	if group == nil {
-		group = s.addGroup(GroupSpec{Name: name, VPC: vpc, Port: r.form.number("Port"), Tags: r.form.pairs("Tags.member"), NotInUse: true})
-	} else if group.spec.VPC != vpc || group.spec.Port != r.form.number("Port") {
+		group = s.addGroup(GroupSpec{Name: name, VPC: vpc, Protocol: protocol, Port: r.form.number("Port"), Tags: r.form.pairs("Tags.member"), NotInUse: true})
+	} else if group.spec.VPC != vpc || group.spec.Protocol != protocol || group.spec.Port != r.form.number("Port") {
 		return nil, badRequest("DuplicateTargetGroupName", "A target group with the same name '%s' exists, but with different settings", name)
 	}
 	return struct {

@@ -1,6 +1,7 @@
 package awssim
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -194,7 +195,7 @@ func (r *regional) securityGroupsByID(ids []string) ([]*SecurityGroup, *Refusal)
 	return groups, nil
 }
 
-// createNetworkInterface assigns nothing by itself: the call must name its address, prefixes and security groups.
+// createNetworkInterface needs the call to name its security groups. Without an address, it takes the subnet's first free one.
 func (s *Sim) createNetworkInterface(r *request) (document, *Refusal) {
 	home := s.in(r.scope())
 	vpc, in, refusal := home.subnetByID(r.form.Get("SubnetId"))
@@ -205,7 +206,10 @@ func (s *Sim) createNetworkInterface(r *request) (document, *Refusal) {
 	if refusal != nil {
 		return nil, refusal
 	}
-	addr, err := netip.ParseAddr(r.form.Get("PrivateIpAddress"))
+	if r.form.Has("PrivateIpAddress") && r.form.Has("Ipv4Prefix.1.Ipv4Prefix") {
+		return nil, badRequest("InvalidParameterCombination", "IPv4 prefixes cannot be specified with specific private IPv4 addresses")
+	}
+	addr, err := netip.ParseAddr(cmp.Or(r.form.Get("PrivateIpAddress"), vpc.firstFreeAddress(in).String()))
 	if err != nil || !in.ipv4.Contains(addr) || len(groups) == 0 {
 		return nil, badRequest(InvalidParameterValue, "The simulator needs an address within the subnet, and a security group")
 	}
@@ -222,6 +226,19 @@ func (s *Sim) createNetworkInterface(r *request) (document, *Refusal) {
 	return struct {
 		Interface interfaceDescription `xml:"networkInterface"`
 	}{vpc.describeInterface(created)}, nil
+}
+
+// firstFreeAddress skips the four that AWS reserves at the start of a subnet.
+func (v *VPC) firstFreeAddress(in subnet) netip.Addr {
+	var taken []string
+	for _, n := range v.interfaces {
+		taken = append(taken, n.Addresses...)
+	}
+	addr := in.ipv4.Addr()
+	for i := 0; i < 4 || slices.Contains(taken, addr.String()); i++ {
+		addr = addr.Next()
+	}
+	return addr
 }
 
 func (s *Sim) deleteNetworkInterface(r *request) (document, *Refusal) {
