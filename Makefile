@@ -81,7 +81,8 @@ kubelet:
 	$(STATIC) test/kubelet/run $(ARGS)
 
 conformance:
-	$(STATIC) go run ./test/conformance $(ARGS)
+	$(STATIC) go build -o bin/ ./test/conformance
+	exec bin/conformance $(ARGS)
 
 compat:
 	$(STATIC) $(GO_TEST) -tags e2e -count=1 $(ARGS) ./test/compat

@@ -39,13 +39,16 @@ func (s *Sim) authenticate(r *request) *Refusal {
 		return forbidden(InvalidClientTokenID, "The security token included in the request is invalid.")
 	}
 	r.Account, r.Principal = caller.account, caller.callerARN
+	expired := caller.isSession() && !r.Time.Before(caller.expires)
 	switch {
 	case !r.signature.madeWith(caller.keys.SecretAccessKey):
 		return forbidden(SignatureDoesNotMatch, "The request signature we calculated does not match the signature you provided. "+
 			"Check your AWS Secret Access Key and signing method. Consult the service documentation for details.")
 	case r.Time.Sub(r.signature.signedAt).Abs() > maxClockSkew:
 		return badRequest(RequestExpired, "Request has expired.")
-	case caller.isSession() && !r.Time.Before(caller.expires):
+	case expired && r.Service == EC2:
+		return badRequest(RequestExpired, "Request has expired.")
+	case expired:
 		return forbidden(ExpiredToken, "The security token included in the request is expired")
 	}
 	r.caller = caller
@@ -53,7 +56,7 @@ func (s *Sim) authenticate(r *request) *Refusal {
 }
 
 // ExpireSessions ends every session issued so far, unknown to its holder.
-// Calls signed with one fail with [ExpiredToken].
+// Calls signed with one fail with [ExpiredToken], or at EC2 with [RequestExpired].
 func (s *Sim) ExpireSessions() {
 	now := s.lock()
 	defer s.mu.Unlock()

@@ -98,7 +98,9 @@ func TestCredentialFault(t *testing.T) {
 		{Reply{Code: "SignatureDoesNotMatch", clockAhead: 10 * time.Minute}, "the broker's clock is 10m0s ahead of AWS's"},
 		{Reply{Code: "SignatureDoesNotMatch", clockAhead: -10 * time.Minute}, "the broker's clock is 10m0s behind AWS's"},
 		{Reply{Code: "SignatureDoesNotMatch", clockAhead: time.Minute}, "the signature does not match"},
-		{Reply{Code: "RequestExpired"}, "the broker's clock is too far from AWS's"},
+		{Reply{Code: "RequestTimeTooSkewed"}, "the broker's clock is too far from AWS's"},
+		{Reply{Code: "RequestExpired", clockAhead: -20 * time.Minute}, "the broker's clock is 20m0s behind AWS's"},
+		{Reply{Code: "RequestExpired", clockAhead: time.Second}, "they have expired"},
 		{Reply{Code: "ExpiredTokenException"}, "they have expired"},
 		{Reply{Code: "InvalidClientTokenId"}, "AWS does not know them"},
 	} {

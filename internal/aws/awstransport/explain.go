@@ -84,10 +84,10 @@ func (r Reply) CredentialFault(unknownKeyFix string) (cause, fix string) {
 		return fmt.Sprintf("the broker's clock is %v ahead of AWS's", r.clockAhead.Round(time.Minute)), clockFix
 	case r.clockAhead < -allowedSkew:
 		return fmt.Sprintf("the broker's clock is %v behind AWS's", -r.clockAhead.Round(time.Minute)), clockFix
-	case strings.HasPrefix(r.Code, "Request"), strings.Contains(r.Message, "Signature expired"), strings.Contains(r.Message, "not yet current"):
-		return "the broker's clock is too far from AWS's", clockFix
 	case r.Expired():
 		return "they have expired", "Renew the broker's own credentials; temporary keys in the environment are never refreshed"
+	case strings.HasPrefix(r.Code, "Request"), strings.Contains(r.Message, "Signature expired"), strings.Contains(r.Message, "not yet current"):
+		return "the broker's clock is too far from AWS's", clockFix
 	case strings.Contains(r.Code, "Signature"):
 		return "the signature does not match", "Check the secret key, and that no proxy changes the requests"
 	default:
@@ -95,5 +95,11 @@ func (r Reply) CredentialFault(unknownKeyFix string) (cause, fix string) {
 	}
 }
 
-// Expired reports whether AWS said that the session is over.
-func (r Reply) Expired() bool { return strings.HasPrefix(r.Code, "ExpiredToken") }
+// Expired reports whether AWS said that the session is over. EC2 says so with
+// the code for a wrong clock, and the date of its reply tells the two apart.
+func (r Reply) Expired() bool {
+	if r.Code == "RequestExpired" {
+		return r.clockAhead.Abs() <= allowedSkew
+	}
+	return strings.HasPrefix(r.Code, "ExpiredToken")
+}
