@@ -28,6 +28,7 @@ func (c *iamCommand) printOne(document *iam.Document) error {
 	if c.part > uint(len(parts)) {
 		return usagef("there is no part %d: the policy has only %s", c.part, count(len(parts), "part"))
 	}
+	c.out.notice(fmt.Sprintf("part %d of %d", c.part, len(parts)))
 	return c.out.policy(parts[c.part-1])
 }
 
@@ -62,5 +63,13 @@ func sizeAdvice(document *iam.Document, flags string) string {
 	if err != nil {
 		return fmt.Sprintf("%s. It cannot be split, as %v", problem, err)
 	}
-	return fmt.Sprintf("%s. Use wider patterns in the grants, or attach it as %d managed policies, which %s--part 1 to --part %[2]d print", problem, len(parts), flags)
+	shorten := "Use wider patterns in the grants"
+	if document.IsMostlyRoles() {
+		shorten = `Cover the accounts by one entry with the id "*" and write * for the account in the grants`
+	}
+	advice := fmt.Sprintf("%s. %s, or attach it as %d managed policies, which %s--part 1 to --part %[3]d print", problem, shorten, len(parts), flags)
+	if len(parts) > iam.DefaultManagedQuota {
+		advice += fmt.Sprintf(". That is over IAM's default quota of %d managed policies for a role", iam.DefaultManagedQuota)
+	}
+	return advice
 }

@@ -124,9 +124,12 @@ func TestAPolicyThatIsTooLargeForIAMIsPrintedInParts(t *testing.T) {
 
 		var attached awssim.Policy
 		for _, part := range []string{"1", "2", "3"} {
-			args := append([]string{"--part", part}, whole...)
-			rig.AtMost(w.T, "the size of part "+part, len(strings.Join(strings.Fields(printIAM(w, args...)), "")), 6144)
-			attached = append(attached, printedPolicy(w, args...)...)
+			text, notice := printPart(w, part, whole...)
+			rig.AtMost(w.T, "the size of part "+part, len(strings.Join(strings.Fields(text), "")), 6144)
+			rig.Equal(w.T, "the notice", notice, "part "+part+" of 3\n")
+			policy, err := awssim.ParsePolicy(text)
+			rig.Must(w.T, err)
+			attached = append(attached, policy...)
 		}
 		refusal, _ = runIAM(w, append(whole, "--part", "4")...)
 		rig.Contains(w.T, refusal, "only 3")

@@ -18,6 +18,8 @@ const (
 	ExternalIDPlaceholder = "<EXTERNAL_ID>"
 )
 
+const assumeRolesSid = "AssumeRoles"
+
 // Document is an IAM policy.
 type Document struct {
 	Version   string
@@ -97,7 +99,7 @@ func document(statements []Statement) *Document {
 
 // Generate returns the policies.
 func Generate(setup Setup, options Options) (policies Policies) {
-	assume := Statement{Sid: "AssumeRoles", Action: []string{"sts:AssumeRole"}}
+	assume := Statement{Sid: assumeRolesSid, Action: []string{"sts:AssumeRole"}}
 	if options.PodIdentity {
 		assume.Action = append(assume.Action, "sts:TagSession")
 	}

@@ -1,9 +1,12 @@
 package iam
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
+
+	"github.com/tgbroker/tgbroker/internal/aws/awsaccount"
 )
 
 // IAM's limits, in characters other than white space.
@@ -13,10 +16,27 @@ const (
 	MaxInlineSize = 10240
 )
 
-// Size returns the document's size as IAM counts it, or slightly more.
+// DefaultManagedQuota is how many managed policies a role can have, unless its account's quota was raised.
+const DefaultManagedQuota = 10
+
+const accountIDLength = 12
+
+// Size returns the document's size as IAM counts it once an account's id is filled in, or slightly more.
 func (d *Document) Size() int {
 	encoded, _ := json.Marshal(d) // A Document holds only text.
-	return len(encoded)
+	placeholders := bytes.Count(encoded, []byte(awsaccount.Placeholder))
+	return len(encoded) + placeholders*(accountIDLength-len(awsaccount.Placeholder))
+}
+
+// IsMostlyRoles reports whether the list of roles to assume is more than half of the document.
+func (d *Document) IsMostlyRoles() bool {
+	for _, statement := range d.Statement {
+		if statement.Sid == assumeRolesSid {
+			roles := Document{Statement: []Statement{statement}}
+			return roles.Size() > d.Size()/2
+		}
+	}
+	return false
 }
 
 // Parts returns documents that together allow what d does, and that each fit a managed policy.
