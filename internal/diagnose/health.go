@@ -33,12 +33,13 @@ var healthAdvice = map[model.HealthReason]advice{
 	model.ReasonNotRegistered:     {"it is not in the group", "Register it"},
 }
 
-// adviceFor allows for the kind of load balancer. Only an ALB tells a check that got no answer from one that was refused.
+// adviceFor allows for the kind of load balancer. Only an ALB tells a check that got no answer from one that was refused or got a bad status.
 func adviceFor(reason model.HealthReason, protocol model.Protocol) advice {
 	if reason == model.ReasonChecksFailed && !strings.HasPrefix(string(protocol), "HTTP") {
 		return advice{
 			"the health checks get no answer, or a bad one, and this kind of load balancer does not say which",
-			"Check that the app listens on that address and port, then the security groups below, network ACLs and routes",
+			"Check that the app listens on that address and port, then the security groups below, network ACLs and routes. " +
+				"If the health check uses HTTP or HTTPS, check its path and success codes too",
 		}
 	}
 	return cmp.Or(healthAdvice[reason], unknownReasonAdvice)

@@ -30,3 +30,11 @@ func TestHealthFailsOnlyIfNothingElseExplainsIt(t *testing.T) {
 		expect(t, name, checkHealth(s, cause), c.want, c.text)
 	}
 }
+
+func TestTheFixBehindAnNLBNamesEveryCauseOfAFailedCheck(t *testing.T) {
+	s := subjectWith(model.Health{State: model.StateUnhealthy, Reason: model.ReasonChecksFailed})
+	s.Protocol = "TCP"
+	for _, cause := range []string{"listens", "security groups", "path and success codes"} {
+		expect(t, cause, checkHealth(s, ""), Fail, cause)
+	}
+}

@@ -68,7 +68,8 @@ func (s Subject) lastFailedWrite() groups.FailedWrite {
 }
 
 // unhealthyTarget returns a target that is failing or unused, or nil.
-// One that times out comes first, because the checks can explain that best.
+// One that times out comes first, because the checks can explain that best. Any other that fails
+// comes next, because behind an NLB a blocked port has no reason of its own.
 func (s Subject) unhealthyTarget() *model.TargetSpec {
 	sorted := slices.SortedFunc(maps.Keys(s.View.Targets), model.Target.Compare)
 	for _, target := range sorted {
@@ -77,7 +78,12 @@ func (s Subject) unhealthyTarget() *model.TargetSpec {
 		}
 	}
 	for _, target := range sorted {
-		if health := s.View.Targets[target]; health.Failing() || health.State == model.StateUnused {
+		if health := s.View.Targets[target]; health.Failing() {
+			return &health.TargetSpec
+		}
+	}
+	for _, target := range sorted {
+		if health := s.View.Targets[target]; health.State == model.StateUnused {
 			return &health.TargetSpec
 		}
 	}

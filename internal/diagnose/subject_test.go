@@ -19,6 +19,7 @@ func TestWhichTargetIsCheckedIfNoneIsNamed(t *testing.T) {
 		"the first that fails":  {[]model.Health{healthy, failing, failing}, 81},
 		"an unused one":         {[]model.Health{healthy, unused}, 81},
 		"a timeout comes first": {[]model.Health{failing, unused, timedOut}, 82},
+		"then any that fails":   {[]model.Health{unused, failing}, 81},
 	} {
 		var got model.Port
 		if target := subjectWith(c.healths...).unhealthyTarget(); target != nil {

@@ -46,7 +46,7 @@ func Of(h model.Health) Verdict {
 		return Verdict{NeedsAttention: true, Explanation: "is unhealthy, as the load balancer's health checks time out: check that the app listens, and that its security groups admit the load balancer"}
 	case h.Reason == model.ReasonChecksFailed:
 		return Verdict{NeedsAttention: true, Explanation: fmt.Sprintf("is not healthy: the load balancer says %s (%s: %s): check that the app listens and, "+
-			"behind an NLB, that its security groups admit the load balancer", h.State, h.Reason, h.Description)}
+			"behind an NLB, that its security groups admit the load balancer and that an HTTP check gets a success code", h.State, h.Reason, h.Description)}
 	default:
 		return Verdict{NeedsAttention: true, Explanation: fmt.Sprintf("is not healthy: the load balancer says %s (%s: %s)", h.State, h.Reason, h.Description)}
 	}

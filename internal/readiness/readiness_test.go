@@ -15,3 +15,10 @@ func TestEachReasonThatABlockedPortGivesNamesSecurityGroups(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailedCheckBehindAnNLBMayBeABadStatus(t *testing.T) {
+	verdict := Of(model.Health{State: model.StateUnhealthy, Reason: model.ReasonChecksFailed})
+	if !strings.Contains(verdict.Explanation, "success code") {
+		t.Errorf("got %+v", verdict)
+	}
+}

@@ -3,6 +3,7 @@ package awssim
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net"
 	"net/http"
@@ -169,12 +170,15 @@ func (b *Balancer) check(ctx context.Context, target Target) Health {
 	defer cancel()
 	request := &http.Request{Method: http.MethodGet, URL: &url.URL{Scheme: "http", Host: address, Path: b.spec.CheckPath}, Header: http.Header{}}
 	answer, err := b.transport.RoundTrip(request.WithContext(ctx))
+	if errors.Is(err, context.DeadlineExceeded) {
+		return b.group.unanswered()
+	}
 	if err != nil {
 		return Unhealthy
 	}
 	defer answer.Body.Close()
 	if answer.StatusCode != http.StatusOK {
-		return Health{"unhealthy", "Target.ResponseCodeMismatch", "Health checks failed with these codes: [" + answer.Status[:3] + "]"}
+		return b.group.answeredWith(answer.StatusCode)
 	}
 	return Healthy
 }

@@ -1,6 +1,9 @@
 package awssim
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // State is a target's health state, as on the wire.
 type State string
@@ -78,6 +81,14 @@ func (g *Group) healthAfter(c change, now time.Time) Health {
 func (g *Group) unanswered() Health {
 	if g.spec.forALB() {
 		return TimedOut
+	}
+	return Unhealthy
+}
+
+// answeredWith is the health of a target whose checks get a bad status. Only an ALB has a reason of its own for that.
+func (g *Group) answeredWith(status int) Health {
+	if g.spec.forALB() {
+		return Health{"unhealthy", "Target.ResponseCodeMismatch", fmt.Sprintf("Health checks failed with these codes: [%d]", status)}
 	}
 	return Unhealthy
 }
