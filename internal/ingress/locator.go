@@ -98,15 +98,18 @@ func (l *locator) locate(ctx context.Context, group model.Group, caller model.Ca
 	var notFound []string
 	for scope, keys := range l.heldTargets(group, caller, instance) {
 		warning, err := l.refresh(ctx, scope, keys, arrived)
-		if err != nil {
+		if err != nil && ctx.Err() != nil {
 			return places, err
 		}
+		places.Unplaced = cmp.Or(places.Unplaced, err) // The targets that were found still get their rules.
 		if warning != "" {
 			places.Warnings = append(places.Warnings, warning)
 		}
 		for _, key := range keys {
-			cached, _ := l.cache.Get(key)
+			cached, inCache := l.cache.Get(key)
 			switch {
+			case !inCache && err != nil:
+				continue
 			case cached.err != nil:
 				places.Unplaced = cmp.Or(places.Unplaced, cached.err)
 			case cached.group == "":
@@ -206,11 +209,16 @@ func (l *locator) searchShared(ctx context.Context, scope searchScope, keys []lo
 	if len(stale) == 0 {
 		return nil
 	}
-	return l.search(ctx, scope, append(stale, l.waiting.in(scope)...))
+	err = l.search(ctx, scope, append(stale, l.waiting.in(scope)...))
+	if left, _ := l.staleKeys(keys, arrived); len(left) == 0 {
+		return nil // If the search failed, it did so for another caller's targets.
+	}
+	return err
 }
 
 // search asks EC2 for the targets' interfaces and caches a location for each.
 // A target whose security group is unclear does not fail the others.
+// If the search fails, the targets that it did find are still cached.
 func (l *locator) search(ctx context.Context, scope searchScope, keys []locationKey) error {
 	readAt := time.Now()
 	readSeq := l.sequence.next()
@@ -218,15 +226,15 @@ func (l *locator) search(ctx context.Context, scope searchScope, keys []location
 	for _, key := range keys {
 		ids[key.id] = true
 	}
-	interfaces, err := l.ec2.interfaces(ctx, scope.lane, scope.vpc, slices.Sorted(maps.Keys(ids)))
-	if err != nil {
-		return err
-	}
+	interfaces, searchErr := l.ec2.interfaces(ctx, scope.lane, scope.vpc, slices.Sorted(maps.Keys(ids)))
 	picker := newPicker(l.ec2, scope, interfaces)
 	for _, key := range keys {
+		if searchErr != nil && len(picker.interfacesOf(key.id)) == 0 {
+			continue
+		}
 		group, err := picker.pick(ctx, key.id)
 		if err != nil && ctx.Err() != nil {
-			return err // Only this caller has timed out, so the error is not cached for the others.
+			return cmp.Or(searchErr, err) // Only this caller has timed out, so the error is not cached for the others.
 		}
 		found := location{group: group, err: err, readAt: readAt, readSeq: readSeq}
 		earlier, _ := l.cache.Get(key)
@@ -236,7 +244,7 @@ func (l *locator) search(ctx context.Context, scope searchScope, keys []location
 		}
 		l.cache.Add(key, found)
 	}
-	return nil
+	return searchErr
 }
 
 // waitingKeys has the targets that callers are waiting to have located. Its zero value is ready.

@@ -13,24 +13,39 @@ import (
 )
 
 const (
-	ec2PageSize     = 1000
-	maxEC2Pages     = 20
-	maxFilterValues = 190 // EC2 takes 200 in all of a call's filters.
+	ec2PageSize = 1000
+	// maxEC2Pages counts the pages that have items. EC2 filters after it has cut a page, so many may be empty.
+	maxEC2Pages      = 20
+	maxEmptyEC2Pages = 1000
+	maxFilterValues  = 190 // EC2 takes 200 in all of a call's filters.
 )
 
-// pages reads every page of an EC2 listing. read returns the next page's token.
-func (cl *Client) pages(ctx context.Context, lane model.Lane, action awstransport.Action, read func(ctx context.Context, c call, token *string) (*string, error)) error {
-	var token *string
-	for range maxEC2Pages {
+// pageRead is what one page of an EC2 listing had.
+type pageRead struct {
+	items int
+	// next is empty on the last page that is wanted.
+	next *string
+}
+
+// pages reads every page of an EC2 listing.
+func (cl *Client) pages(ctx context.Context, lane model.Lane, action awstransport.Action, read func(ctx context.Context, c call, token *string) (pageRead, error)) error {
+	var last pageRead
+	var filled, empty int
+	for filled < maxEC2Pages && empty < maxEmptyEC2Pages {
 		_, err := cl.do(ctx, call{service: serviceEC2, action: action, lane: lane}, func(ctx context.Context, c call) (err error) {
-			token, err = read(ctx, c, token)
+			last, err = read(ctx, c, last.next)
 			return err
 		})
-		if err != nil || aws.ToString(token) == "" {
+		if err != nil || aws.ToString(last.next) == "" {
 			return err
 		}
+		if last.items == 0 {
+			empty++
+		} else {
+			filled++
+		}
 	}
-	return model.Errorf(model.RateLimited, "%s in %s has more than %d pages, which is more than the broker reads", action, lane, maxEC2Pages)
+	return model.Errorf(model.RateLimited, "%s in %s has more than %d pages, which is more than the broker reads", action, lane, filled+empty)
 }
 
 // filter returns one EC2 filter, or none if the first value is empty.
@@ -58,10 +73,10 @@ func appendRange(ranges []netip.Prefix, text *string) []netip.Prefix {
 
 // Subnets returns a VPC's subnets.
 func (cl *Client) Subnets(ctx context.Context, lane model.Lane, vpc model.VPCID) (subnets []model.Subnet, err error) {
-	err = cl.pages(ctx, lane, "DescribeSubnets", func(ctx context.Context, c call, token *string) (*string, error) {
+	err = cl.pages(ctx, lane, "DescribeSubnets", func(ctx context.Context, c call, token *string) (pageRead, error) {
 		output, err := cl.ec2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{Filters: filter("vpc-id", string(vpc)), MaxResults: aws.Int32(ec2PageSize), NextToken: token}, c.ec2Options)
 		if err != nil {
-			return nil, err
+			return pageRead{}, err
 		}
 		for _, described := range output.Subnets {
 			subnet := model.Subnet{ID: model.SubnetID(aws.ToString(described.SubnetId)), Ranges: appendRange(nil, described.CidrBlock)}
@@ -73,7 +88,7 @@ func (cl *Client) Subnets(ctx context.Context, lane model.Lane, vpc model.VPCID)
 			}
 			subnets = append(subnets, subnet)
 		}
-		return output.NextToken, nil
+		return pageRead{items: len(output.Subnets), next: output.NextToken}, nil
 	})
 	if err != nil {
 		return nil, err
@@ -83,16 +98,16 @@ func (cl *Client) Subnets(ctx context.Context, lane model.Lane, vpc model.VPCID)
 
 // Rules returns a security group's rules.
 func (cl *Client) Rules(ctx context.Context, lane model.Lane, group model.SecurityGroupID) (rules []model.Rule, err error) {
-	err = cl.pages(ctx, lane, "DescribeSecurityGroupRules", func(ctx context.Context, c call, token *string) (*string, error) {
+	err = cl.pages(ctx, lane, "DescribeSecurityGroupRules", func(ctx context.Context, c call, token *string) (pageRead, error) {
 		input := &ec2.DescribeSecurityGroupRulesInput{Filters: filter("group-id", string(group)), MaxResults: aws.Int32(ec2PageSize), NextToken: token}
 		output, err := cl.ec2.DescribeSecurityGroupRules(ctx, input, c.ec2Options)
 		if err != nil {
-			return nil, err
+			return pageRead{}, err
 		}
 		for _, d := range output.SecurityGroupRules {
 			rules = append(rules, ruleOf(d))
 		}
-		return output.NextToken, nil
+		return pageRead{items: len(output.SecurityGroupRules), next: output.NextToken}, nil
 	})
 	return rules, err
 }
@@ -122,15 +137,15 @@ func ruleOf(d types.SecurityGroupRule) model.Rule {
 
 // PrefixList returns the ranges of a managed prefix list.
 func (cl *Client) PrefixList(ctx context.Context, lane model.Lane, id model.PrefixListID) (ranges []netip.Prefix, err error) {
-	err = cl.pages(ctx, lane, "GetManagedPrefixListEntries", func(ctx context.Context, c call, token *string) (*string, error) {
+	err = cl.pages(ctx, lane, "GetManagedPrefixListEntries", func(ctx context.Context, c call, token *string) (pageRead, error) {
 		output, err := cl.ec2.GetManagedPrefixListEntries(ctx, &ec2.GetManagedPrefixListEntriesInput{PrefixListId: aws.String(string(id)), NextToken: token}, c.ec2Options)
 		if err != nil {
-			return nil, err
+			return pageRead{}, err
 		}
 		for _, entry := range output.Entries {
 			ranges = appendRange(ranges, entry.Cidr)
 		}
-		return output.NextToken, nil
+		return pageRead{items: len(output.Entries), next: output.NextToken}, nil
 	})
 	return ranges, err
 }

@@ -13,6 +13,7 @@ import (
 
 // Interfaces returns the interfaces that have one of the addresses, or are the first
 // of one of the instances. All ids are of one kind. An empty vpc means all of the lane's.
+// With an error it may return some interfaces, which are the whole answer for the ids that they serve.
 func (cl *Client) Interfaces(ctx context.Context, lane model.Lane, vpc model.VPCID, ids ...model.TargetID) ([]model.Interface, error) {
 	addr, isIP := ids[0].Addr()
 	name := "attachment.instance-id"
@@ -33,11 +34,10 @@ func (cl *Client) Interfaces(ctx context.Context, lane model.Lane, vpc model.VPC
 	if !isIP || len(missing) == 0 {
 		return found, nil
 	}
-	listed, err := cl.interfacesByPrefix(ctx, lane, vpc, missing)
-	if err != nil {
-		return nil, err
-	}
-	return appendServing(found, listed, missing), nil
+	listed, unsettled, err := cl.interfacesByPrefix(ctx, lane, vpc, missing)
+	found = appendServing(found, listed, missing)
+	// Another VPC may have an unsettled address too, so one interface is not the whole answer for it.
+	return slices.DeleteFunc(found, func(i model.Interface) bool { return slices.ContainsFunc(unsettled, i.Serves) }), err
 }
 
 // appendServing appends the candidates that serve one of the ids and are not there yet.
@@ -70,10 +70,10 @@ func (cl *Client) InterfacesIn(ctx context.Context, group model.SecurityGroup) (
 
 // interfaces returns every interface that passes the filters.
 func (cl *Client) interfaces(ctx context.Context, lane model.Lane, filters []types.Filter) (found []model.Interface, err error) {
-	err = cl.pages(ctx, lane, "DescribeNetworkInterfaces", func(ctx context.Context, c call, token *string) (*string, error) {
+	err = cl.pages(ctx, lane, "DescribeNetworkInterfaces", func(ctx context.Context, c call, token *string) (pageRead, error) {
 		page, next, err := cl.interfacePage(ctx, c, filters, token)
 		found = append(found, page...)
-		return next, err
+		return pageRead{items: len(page), next: next}, err
 	})
 	return found, err
 }

@@ -2,98 +2,53 @@ package awsapi
 
 import (
 	"context"
-	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/tgbroker/tgbroker/internal/model"
 )
 
-const (
-	// EC2 delegates prefixes of these lengths alone.
-	ipv4PrefixBits = 28
-	ipv6PrefixBits = 80
-
-	maxRememberedPrefixes = 50_000
-	maxUnfinishedSearches = 1000
-)
-
-type subnetKey struct {
-	lane model.Lane
-	id   model.SubnetID
-}
-
-type prefixKey struct {
-	subnet subnetKey
-	prefix netip.Prefix
-}
-
-// prefixMemory has what earlier searches for delegated prefixes learned. It only
-// says where to look first: every answer is read from EC2. It is safe for concurrent use.
-type prefixMemory struct {
-	lastSeenOn *lru.Cache[prefixKey, model.InterfaceID]
-	// nextPage has the token at which a subnet's search was cut short.
-	nextPage *lru.Cache[subnetKey, *string]
-}
-
-func newPrefixMemory() prefixMemory {
-	// These fail only for a size below 1.
-	lastSeenOn, _ := lru.New[prefixKey, model.InterfaceID](maxRememberedPrefixes)
-	nextPage, _ := lru.New[subnetKey, *string](maxUnfinishedSearches)
-	return prefixMemory{lastSeenOn: lastSeenOn, nextPage: nextPage}
-}
-
-func (m prefixMemory) remember(subnet subnetKey, interfaces []model.Interface) {
-	for _, i := range interfaces {
-		for _, block := range i.Addresses {
-			if !block.IsSingleIP() {
-				m.lastSeenOn.Add(prefixKey{subnet, block}, i.ID)
-			}
-		}
-	}
-}
-
-// likelyInterfaces returns the interfaces on which the addresses' prefixes were last seen.
-func (m prefixMemory) likelyInterfaces(subnet subnetKey, ids []model.TargetID) (likely []model.InterfaceID) {
-	for _, id := range ids {
-		addr, _ := id.Addr()
-		bits := ipv4PrefixBits
-		if addr.Is6() {
-			bits = ipv6PrefixBits
-		}
-		seenOn, known := m.lastSeenOn.Get(prefixKey{subnet, netip.PrefixFrom(addr, bits).Masked()})
-		if known && !slices.Contains(likely, seenOn) {
-			likely = append(likely, seenOn)
-		}
-	}
-	return likely
-}
-
 // interfacesByPrefix returns interfaces among which are all that have one of the addresses
 // within a delegated prefix. No filter finds those, so it lists the addresses' subnets.
-func (cl *Client) interfacesByPrefix(ctx context.Context, lane model.Lane, vpc model.VPCID, ids []model.TargetID) ([]model.Interface, error) {
+// With an error, unsettled has the addresses for which its search is not over.
+func (cl *Client) interfacesByPrefix(ctx context.Context, lane model.Lane, vpc model.VPCID, ids []model.TargetID) (found []model.Interface, unsettled []model.TargetID, err error) {
 	subnets, err := cl.Subnets(ctx, lane, vpc)
 	if model.HasReason(err, model.RolePermissionDenied) {
-		return cl.interfaces(ctx, lane, filter("vpc-id", vpc)) // The permission to list subnets is optional.
+		return cl.interfacesWithoutSubnets(ctx, lane, vpc, ids) // The permission to list subnets is optional.
 	}
 	if err != nil {
-		return nil, err
+		return nil, ids, err
 	}
-	var found []model.Interface
 	for _, subnet := range subnets {
 		within := addressesWithin(subnet, ids)
 		if len(within) == 0 {
 			continue
 		}
-		more, err := cl.findInSubnet(ctx, subnetKey{lane, subnet.ID}, within)
+		var more []model.Interface
+		if err == nil {
+			more, err = cl.findInSubnet(ctx, subnetKey{lane: lane, id: subnet.ID}, within)
+		}
 		if err != nil {
-			return nil, err
+			unsettled = append(unsettled, unserved(within, more)...)
 		}
 		found = append(found, more...)
 	}
-	return found, nil
+	return found, unsettled, err
+}
+
+func (cl *Client) interfacesWithoutSubnets(ctx context.Context, lane model.Lane, vpc model.VPCID, ids []model.TargetID) (found []model.Interface, unsettled []model.TargetID, err error) {
+	if vpc != "" {
+		found, err = cl.findInSubnet(ctx, subnetKey{lane: lane, vpc: vpc}, ids)
+		return found, unserved(ids, found), err
+	}
+	// Several VPCs may have an address, so this cannot stop at the first.
+	found, err = cl.interfaces(ctx, lane, nil)
+	if err != nil {
+		return nil, ids, err
+	}
+	return found, nil, nil
 }
 
 func addressesWithin(subnet model.Subnet, ids []model.TargetID) (within []model.TargetID) {
@@ -106,55 +61,71 @@ func addressesWithin(subnet model.Subnet, ids []model.TargetID) (within []model.
 	return within
 }
 
-// findInSubnet looks where the prefixes were last seen, then at the pages that
-// an unfinished search did not reach, and only then at the whole subnet.
-func (cl *Client) findInSubnet(ctx context.Context, subnet subnetKey, ids []model.TargetID) ([]model.Interface, error) {
-	var found []model.Interface
+// findInSubnet looks where the prefixes were last seen, then at the pages that an unfinished
+// pass did not reach, and only then at the whole subnet. With an error it returns what it has found.
+func (cl *Client) findInSubnet(ctx context.Context, subnet subnetKey, ids []model.TargetID) (found []model.Interface, err error) {
+	search := cl.prefixes.beginSearch(subnet, ids)
+	defer func() { cl.prefixes.endSearch(subnet, ids, found) }()
 	for some := range slices.Chunk(cl.prefixes.likelyInterfaces(subnet, ids), maxFilterValues) {
 		listed, err := cl.interfaces(ctx, subnet.lane, filter("network-interface-id", some...))
 		if err != nil {
-			return nil, err
+			return found, err
 		}
 		found = appendServing(found, listed, ids)
 	}
-	starts := []*string{nil}
-	if token, unfinished := cl.prefixes.nextPage.Get(subnet); unfinished {
-		starts = []*string{token, nil}
-	}
-	for _, start := range starts {
-		missing := unserved(ids, found)
-		if len(missing) == 0 {
-			break
-		}
-		more, err := cl.searchSubnet(ctx, subnet, missing, start)
-		if err != nil {
-			return nil, err
-		}
+	missing := cl.prefixes.notKnownAbsent(subnet, unserved(ids, found))
+	if unfinished, ok := cl.prefixes.passToContinue(subnet); ok && len(missing) > 0 {
+		more, err := cl.continuePass(ctx, subnet, missing, unfinished)
 		found = append(found, more...)
+		if err != nil {
+			return found, err
+		}
+		missing = cl.prefixes.notKnownAbsent(subnet, unserved(missing, more))
 	}
-	return found, nil
+	if len(missing) == 0 {
+		return found, nil
+	}
+	fresh := pass{begunBy: search}
+	more, err := cl.readPass(ctx, subnet, missing, &fresh)
+	if err != nil && fresh.next != nil {
+		cl.prefixes.unfinished.Add(subnet, fresh)
+	}
+	return append(found, more...), err
 }
 
-// searchSubnet reads the subnet's interfaces from a page on, until it has found all the addresses.
-// If it fails after a page or more, it leaves its place for the next search.
-func (cl *Client) searchSubnet(ctx context.Context, subnet subnetKey, ids []model.TargetID, start *string) (found []model.Interface, err error) {
-	cl.prefixes.nextPage.Remove(subnet) // A token that EC2 no longer accepts must not be tried twice.
-	token := start
-	err = cl.pages(ctx, subnet.lane, "DescribeNetworkInterfaces", func(ctx context.Context, c call, _ *string) (*string, error) {
-		page, next, err := cl.interfacePage(ctx, c, filter("subnet-id", subnet.id), token)
+// continuePass is readPass for a pass that was cut short. It records how far that has now come.
+func (cl *Client) continuePass(ctx context.Context, subnet subnetKey, ids []model.TargetID, p pass) ([]model.Interface, error) {
+	found, err := cl.readPass(ctx, subnet, ids, &p)
+	switch {
+	case model.HasReason(err, model.InvalidRequest): // EC2 no longer accepts the token.
+		cl.prefixes.unfinished.Remove(subnet)
+	case p.next == nil:
+		cl.prefixes.unfinished.Remove(subnet)
+		cl.prefixes.finished.Add(subnet, p)
+	default:
+		cl.prefixes.unfinished.Add(subnet, p)
+	}
+	return found, err
+}
+
+// readPass advances the pass until it has found all the addresses, or has read the last page.
+func (cl *Client) readPass(ctx context.Context, subnet subnetKey, ids []model.TargetID, p *pass) (found []model.Interface, err error) {
+	filters := append(filter("subnet-id", subnet.id), filter("vpc-id", subnet.vpc)...)
+	err = cl.pages(ctx, subnet.lane, "DescribeNetworkInterfaces", func(ctx context.Context, c call, _ *string) (pageRead, error) {
+		page, next, err := cl.interfacePage(ctx, c, filters, p.next)
 		if err != nil {
-			return nil, err
+			return pageRead{}, err
 		}
-		token = next
+		if aws.ToString(next) == "" {
+			next = nil
+		}
+		p.next, p.lastRead = next, time.Now()
 		cl.prefixes.remember(subnet, page)
 		found = appendServing(found, page, ids)
 		if len(unserved(ids, found)) == 0 {
-			return nil, nil
+			return pageRead{items: len(page)}, nil
 		}
-		return next, nil
+		return pageRead{items: len(page), next: next}, nil
 	})
-	if err != nil && aws.ToString(token) != aws.ToString(start) {
-		cl.prefixes.nextPage.Add(subnet, token)
-	}
 	return found, err
 }

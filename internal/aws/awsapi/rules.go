@@ -18,15 +18,15 @@ const ruleDescription = "Opened by tgbroker for load-balancer targets"
 // SecurityGroupTags returns the tags of those of the groups that exist.
 func (cl *Client) SecurityGroupTags(ctx context.Context, lane model.Lane, ids []model.SecurityGroupID) (map[model.SecurityGroupID]model.Tags, error) {
 	all := map[model.SecurityGroupID]model.Tags{}
-	err := cl.pages(ctx, lane, "DescribeSecurityGroups", func(ctx context.Context, c call, token *string) (*string, error) {
+	err := cl.pages(ctx, lane, "DescribeSecurityGroups", func(ctx context.Context, c call, token *string) (pageRead, error) {
 		output, err := cl.ec2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{Filters: filter("group-id", ids...), MaxResults: aws.Int32(ec2PageSize), NextToken: token}, c.ec2Options)
 		if err != nil {
-			return nil, err
+			return pageRead{}, err
 		}
 		for _, group := range output.SecurityGroups {
 			all[model.SecurityGroupID(aws.ToString(group.GroupId))] = ec2Tags(group.Tags)
 		}
-		return output.NextToken, nil
+		return pageRead{items: len(output.SecurityGroups), next: output.NextToken}, nil
 	})
 	return all, err
 }

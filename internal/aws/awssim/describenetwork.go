@@ -78,7 +78,12 @@ func ec2Page[T any](s *Sim, r *request, all []T, key func(T) string, badFilter *
 	if refusal := cmp.Or(r.caller.authorize(r.Action, anyResource), badFilter, r.form.checkRange("MaxResults", 5, 1000)); refusal != nil {
 		return nil, "", refusal
 	}
-	items, next, ok := page(all, key, r.form.Get("NextToken"), s.options.pageSize(cmp.Or(r.form.number("MaxResults"), math.MaxInt)))
+	// A token starts with one dot for each empty page that has been sent in its page's place.
+	token := r.form.Get("NextToken")
+	if strings.Count(token, ".") < s.options.EmptyPages {
+		return nil, "." + token, nil
+	}
+	items, next, ok := page(all, key, strings.TrimLeft(token, "."), s.options.pageSize(cmp.Or(r.form.number("MaxResults"), math.MaxInt)))
 	if !ok {
 		return nil, "", badRequest(InvalidParameterValue, "The nextToken is invalid")
 	}

@@ -29,6 +29,8 @@ type Options struct {
 	SessionLifetime time.Duration
 	// MaxPageSize, if set, cuts every page short, to exercise paging.
 	MaxPageSize int
+	// EmptyPages is how many pages with only a next token precede each page of interfaces, security groups, rules or prefixes.
+	EmptyPages int
 
 	// ZoneWording picks among the ways in which AWS asks for a missing zone.
 	ZoneWording ZoneWording
