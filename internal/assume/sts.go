@@ -147,8 +147,12 @@ func trustFix(reply awstransport.Reply, r role, region model.Region, lane model.
 	if r.externalID != "" {
 		externalID = "expects the configured external id"
 	}
-	return "Check that the role exists, that its trust policy names the broker's identity and " + externalID +
+	fix := "Check that the role exists, that its trust policy names the broker's identity and " + externalID +
 		", and that the broker's own policy allows sts:AssumeRole on it. Under EKS Pod Identity, both must also allow sts:TagSession. `broker iam` prints the policies"
+	if region.IsOptIn() {
+		fix += fmt.Sprintf(". The broker called STS in %s, an opt-in region: if account %s has not enabled it, set `stsRegion` in the account's entry to a region that it has", region, lane.Account)
+	}
+	return fix
 }
 
 // ownCredentials asks the SDK's credential chain, which has its own cache.

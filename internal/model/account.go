@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -61,6 +62,17 @@ func (r Region) Partition() Partition {
 		}
 	}
 	return "aws"
+}
+
+// defaultRegions are enabled in every account. The list is closed: each region that AWS has opened since March 2019 is an opt-in one.
+var defaultRegions = []Region{
+	"ap-northeast-1", "ap-northeast-2", "ap-northeast-3", "ap-south-1", "ap-southeast-1", "ap-southeast-2", "ca-central-1",
+	"eu-central-1", "eu-north-1", "eu-west-1", "eu-west-2", "eu-west-3", "sa-east-1", "us-east-1", "us-east-2", "us-west-1", "us-west-2",
+}
+
+// IsOptIn reports whether an account must enable the region before it can use it.
+func (r Region) IsOptIn() bool {
+	return r.Partition() == "aws" && !slices.Contains(defaultRegions, r)
 }
 
 // Known reports whether AWS has such a partition.

@@ -14,10 +14,7 @@ func (s *Sim) EnableRegion(account AccountID, region Region) {
 	s.in(scope{account, region}).enabled = true
 }
 
-// checkEnabled refuses a call to STS in an opt-in region that the account has not enabled.
-func (s *Sim) checkEnabled(account AccountID, region Region) *Refusal {
-	if !slices.Contains(optInRegions, region) || s.in(scope{account, region}).enabled {
-		return nil
-	}
-	return forbidden("RegionDisabledException", "STS is not activated in this region for account:%s.", account)
+// hasEnabled reports whether the account can use the region.
+func (s *Sim) hasEnabled(account AccountID, region Region) bool {
+	return !slices.Contains(optInRegions, region) || s.in(scope{account, region}).enabled
 }

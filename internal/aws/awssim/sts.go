@@ -67,8 +67,9 @@ func (s *Sim) assumeRole(r *request) (document, *Refusal) {
 		}
 	}
 
-	if refusal := s.checkEnabled(role.account, r.Region); refusal != nil {
-		return nil, refusal
+	// AWS documents RegionDisabledException only for a region in which STS was switched off, so this gives no clue.
+	if !s.hasEnabled(role.account, r.Region) {
+		return nil, r.caller.denied(r.Action, resource{arn: input.RoleARN}, "")
 	}
 
 	duration := cmp.Or(input.Duration, time.Hour)
