@@ -189,3 +189,13 @@ func TestTheChartRefusesValuesThatCannotWorkOrWouldLeakASecret(t *testing.T) {
 		rig.Equal(t, "the secret is shown", strings.Contains(helm.Stderr.String(), "hunter2"), false)
 	}
 }
+
+func TestAVariableInTheValuesReplacesTheChartsOwn(t *testing.T) {
+	for _, name := range []string{"GOMEMLIMIT", "AWS_REGION", "AWS_EC2_METADATA_DISABLED", "PGSSLROOTCERT"} {
+		manifest := rig.Output(t, rig.HelmEnv(t), rig.Peer(t, "helm"), slices.Concat(
+			[]string{"template", "tgbroker", rig.ProjectPath(t, brokerChart), "--show-only", "templates/deployment.yaml"}, chartExamples(t, brokerChart)[1],
+			[]string{"--set", "postgres.caFile=rds.pem", "--set", "files.rds\\.pem=x", "--set", "env[0].name=" + name, "--set", "env[0].value=theirs"})...)
+		rig.Equal(t, "entries for "+name, strings.Count(manifest, name), 1)
+		rig.Contains(t, manifest, `{"name":"`+name+`","value":"theirs"}`)
+	}
+}

@@ -103,6 +103,7 @@ serviceAccount:
 
 logLevel: info
 # More variables, such as HTTPS_PROXY or OTEL_EXPORTER_OTLP_ENDPOINT. Open their ports in networkPolicy.extraEgress.
+# One that the chart sets too, such as GOMEMLIMIT, replaces the chart's.
 env: []
 # The requests suit about 2,500 sidecars, and the limit 20,000 (docs/performance.md#sizing).
 resources:

@@ -13,20 +13,31 @@ containers:
     image: {{ include "tgbroker.image" .Values.image | quote }}
     imagePullPolicy: {{ .Values.image.pullPolicy }}
     command: [/broker]
+    {{- /* Server-side apply refuses a name that is there twice, so one in the values replaces the chart's. */}}
+    {{- $given := list }}
+    {{- range .Values.env }}
+    {{- $given = append $given .name }}
+    {{- end }}
     env:
+      {{- if not (has "POD_IP" $given) }}
       - name: POD_IP
         valueFrom:
           fieldRef: {fieldPath: status.podIP}
+      {{- end }}
+      {{- if not (has "AWS_REGION" $given) }}
       - {name: AWS_REGION, value: {{ .Values.aws.region | quote }}}
+      {{- end }}
+      {{- if not (has "AWS_EC2_METADATA_DISABLED" $given) }}
       # A mistake in the broker's identity must not fall back on the node's.
       - {name: AWS_EC2_METADATA_DISABLED, value: "true"}
-      {{- if dig "limits" "memory" "" (.Values.resources | default dict) }}
+      {{- end }}
+      {{- if and (dig "limits" "memory" "" (.Values.resources | default dict)) (not (has "GOMEMLIMIT" $given)) }}
       - name: GOMEMLIMIT
         valueFrom:
           resourceFieldRef: {resource: limits.memory}
       {{- end }}
-      {{- with .Values.postgres.caFile }}
-      - {name: PGSSLROOTCERT, value: {{ printf "/etc/tgbroker/%s" . | quote }}}
+      {{- if and .Values.postgres.caFile (not (has "PGSSLROOTCERT" $given)) }}
+      - {name: PGSSLROOTCERT, value: {{ printf "/etc/tgbroker/%s" .Values.postgres.caFile | quote }}}
       {{- end }}
       {{- range .Values.env }}
       - {{ toJson . }}
