@@ -76,7 +76,7 @@ spec:
             - {name: http, containerPort: 8080}
           readinessProbe:
             httpGet: {path: /healthz, port: 8080}
-          # If you add a liveness probe, give it terminationGracePeriodSeconds: 5 too.
+          # If you add a liveness or startup probe, give it terminationGracePeriodSeconds: 5 too.
           lifecycle:
             preStop:
               httpGet: {path: /drained, port: 8081} # Holds back SIGTERM.
