@@ -111,7 +111,9 @@ const sourceAddressHint = "requireSourceAddress cannot work through a proxy or N
 func (g *Grant) denialOf(caller model.Caller, issuerCIDRs []netip.Prefix, target model.Target) string {
 	addr, isIP := target.ID.Addr()
 	switch {
-	case g.RequireSourceAddress && (!isIP || addr != caller.Source):
+	case g.RequireSourceAddress && !isIP:
+		return fmt.Sprintf("allows only the address that the call came from (%s), not %s, which is not an address", caller.Source, target.ID)
+	case g.RequireSourceAddress && addr != caller.Source:
 		return fmt.Sprintf("allows only the address that the call came from (%s), not %s (%s)", caller.Source, target.ID, sourceAddressHint)
 	case g.RequireOwnTarget && !slices.Contains(caller.OwnTargets(), target.ID):
 		return explainNotOwn(caller, target.ID)

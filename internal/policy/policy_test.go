@@ -82,7 +82,7 @@ func TestEachClauseBoundsTheGrant(t *testing.T) {
 
 		"own address":     {func(r *request) { r.RequireSourceAddress = true }, ""},
 		"a neighbour's":   {func(r *request) { r.RequireSourceAddress, r.target.ID = true, "10.1.0.6" }, "came from (10.1.0.5)"},
-		"behind NAT":      {func(r *request) { r.RequireSourceAddress, r.target.ID = true, "10.1.0.6" }, "VPC CNI"},
+		"behind NAT":      {func(r *request) { r.RequireSourceAddress, r.caller.Source = true, netip.MustParseAddr("10.7.0.9") }, "VPC CNI"},
 		"own but outside": {func(r *request) { r.RequireSourceAddress, r.CIDRs = true, cidrs("10.9.0.0/16") }, "its cidrs"},
 		"no source, no address": {func(r *request) {
 			r.RequireSourceAddress, r.TargetIDs, r.target.ID, r.caller.Source = true, anyID, "i-0abc", netip.Addr{}
@@ -109,6 +109,16 @@ func TestEachClauseBoundsTheGrant(t *testing.T) {
 				t.Errorf("got %v, want a denial saying %q", err, c.denial)
 			}
 		})
+	}
+}
+
+func TestNATIsNotBlamedForATargetThatIsNoAddress(t *testing.T) {
+	grant := shopGrant()
+	grant.RequireSourceAddress = true
+	p := policy.Policy{Grants: []policy.Grant{grant}}
+	_, err := p.Candidates(web, policy.Register, shopWeb).ForGroup(shopWeb, nil).Check([]model.Target{{ID: "i-0abc", Port: 8080}})
+	if err == nil || strings.Contains(err.Error(), "NAT") || !strings.Contains(err.Error(), "i-0abc, which is not an address") {
+		t.Errorf("got %v, want a denial that says that the target is not an address", err)
 	}
 }
 
