@@ -77,7 +77,7 @@ func exportLostLines(queue *logqueue.Queue) {
 
 func run(ctx context.Context, o options, log *slog.Logger) error {
 	runtimelog.SetLogger(logr.FromSlogHandler(quietStop{log.Handler()}))
-	klog.SetSlogLogger(log)
+	klog.SetSlogLogger(slog.New(quietStop{log.Handler()}))
 
 	api, err := client.New(client.Options{
 		Addresses: o.broker.Addresses, Plaintext: o.broker.Plaintext,

@@ -2,22 +2,28 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 )
 
-// quietStop is the handler for controller-runtime's log. The library reports the release
-// of its Lease on a clean stop as an error, and this lowers that one line to information.
+// quietStop is the handler for the logs of controller-runtime and client-go. On a clean stop they report the release
+// of the Lease, and any call that the stop cancels, as errors. This lowers those lines to information.
 type quietStop struct{ slog.Handler }
 
 func (h quietStop) Handle(ctx context.Context, record slog.Record) error {
-	if !isLeaseRelease(record) {
+	switch {
+	case isLeaseRelease(record):
+		record = slog.NewRecord(record.Time, slog.LevelInfo, "left the leader election", record.PC)
+	case record.Level > slog.LevelInfo && isCancelledCall(record):
+		record.Level = slog.LevelInfo
+	default:
 		return h.Handler.Handle(ctx, record)
 	}
 	if !h.Enabled(ctx, slog.LevelInfo) {
 		return nil
 	}
-	return h.Handler.Handle(ctx, slog.NewRecord(record.Time, slog.LevelInfo, "left the leader election", record.PC))
+	return h.Handler.Handle(ctx, record)
 }
 
 func (h quietStop) WithAttrs(attrs []slog.Attr) slog.Handler {
@@ -32,6 +38,15 @@ func isLeaseRelease(record slog.Record) bool {
 	}
 	for attr := range record.Attrs {
 		if fmt.Sprint(attr.Value) == "leader election lost" {
+			return true
+		}
+	}
+	return false
+}
+
+func isCancelledCall(record slog.Record) bool {
+	for attr := range record.Attrs {
+		if err, ok := attr.Value.Any().(error); ok && errors.Is(err, context.Canceled) {
 			return true
 		}
 	}
