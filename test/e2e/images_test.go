@@ -37,7 +37,9 @@ type stage struct {
 func finalStages(t *testing.T, dockerfile string) map[string]*stage {
 	stages := map[string]*stage{"scratch": {sources: map[string]string{}}}
 	var current *stage
-	for line := range strings.Lines(dockerfile[strings.Index(dockerfile, "FROM scratch"):]) {
+	const first = "FROM scratch"
+	_, rest, _ := strings.Cut(dockerfile, first)
+	for line := range strings.Lines(first + rest) {
 		words := strings.Fields(line)
 		if len(words) == 0 {
 			continue
