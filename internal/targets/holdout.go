@@ -26,18 +26,31 @@ type drainCheck struct {
 	drains *drain.Set
 	// judged has the selected targets that the sweep decided on.
 	judged map[model.Target]bool
+	// stayed has those of them that it left in the group. Any other that is in the group has come back since.
+	stayed map[model.Target]bool
 	// failure is why it could decide on none.
 	failure *model.Error
 }
 
-// covers reports whether the sweep dealt with the target under these drains, so that another would do so only if the group has changed.
+// covers reports whether the sweep dealt with the target under these drains.
 func (c drainCheck) covers(target model.Target, drains *drain.Set) bool {
 	return c.drains == drains && (c.failure != nil || c.judged[target])
 }
 
+// leftInGroup reports whether the sweep could not take the target out under these drains, so that another could only if the group has changed.
+func (c drainCheck) leftInGroup(target model.Target, drains *drain.Set) bool {
+	return c.drains == drains && (c.failure != nil || c.stayed[target])
+}
+
+// setDrainCheck fills in the check's stayed, and makes it the group's last.
 func (g *groupState) setDrainCheck(check drainCheck) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	check.stayed = map[model.Target]bool{}
+	for target := range check.judged {
+		e := g.entries[target]
+		check.stayed[target] = e != nil && e.write == nil && (e.Drain == "" || e.Placed)
+	}
 	g.lastDrainCheck = check
 }
 

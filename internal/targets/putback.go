@@ -88,7 +88,7 @@ func (p *putBackPlan) reviewSelected(e *entry, rule *drain.Rule, lastCheck drain
 	case e.write != nil && e.write.reason.action == audit.HoldOut:
 		p.schedule.sweepUrgently(drainSweepInterval, rule.Creator.Principal)
 	case e.write != nil, e.Drain != "" && !e.Placed:
-	case lastCheck.covers(e.Target, p.drains):
+	case lastCheck.leftInGroup(e.Target, p.drains):
 		p.schedule.sweepInterval = min(p.schedule.sweepInterval, drainSweepInterval)
 	default:
 		p.schedule.sweepUrgently(minSweepInterval, rule.Creator.Principal)

@@ -168,7 +168,7 @@ func TestADrainCatchesPodsThatArriveLater(t *testing.T) {
 		c.wantInWeb(greens(1, 6), blues(1, 1))
 		c.green.Deregister(w.Web.ARN(), "10.0.1.1").Want("STILL_CLAIMED")
 		controller.Deregister(w.Web.ARN(), "10.0.1.3").Want("DEREGISTERED")
-		rig.Pass(15 * time.Second) // A drain may need several seconds for a target that has only just been registered.
+		rig.Pass(moment)
 		c.wantInWeb(greens(1, 6))
 		c.undrainBlue()
 		c.wantInWeb(greens(1, 6), blues(1, 2))
