@@ -144,6 +144,9 @@ func (r *remote) options() (client.Options, error) {
 	if r.timeout <= 0 {
 		return client.Options{}, usagef("--timeout must be more than zero")
 	}
+	if r.flags.Changed("aws-audience") && !given.AWSIdentity {
+		return client.Options{}, usagef("--aws-audience has an effect only with --aws-identity: add that, or drop it")
+	}
 	options := dialflags.ClientOptions(given)
 	if given.AWSIdentity {
 		options.TokenSource = (&awsidentity.Source{Audience: given.AWSAudience}).Token

@@ -173,6 +173,7 @@ func TestTokenFlagsAndTheAgentNameWhatIsWrong(t *testing.T) {
 		{nowhere, "whoami|--token-command|yes", 1, "more than 64 KiB"},
 		{nowhere, "whoami|--token-command|absent-program", 1, "not found"},
 		{nowhere, "whoami|--token-command|true|--token-file|" + token, 2, "each give a token"},
+		{nowhere, "whoami|--aws-audience|other", 2, "only with --aws-identity"},
 		{nowhere, agent, 2, "missing --self"},
 		{nowhere, agent + "|--self|ec2", 1, "cannot read the instance metadata"},
 		{nowhere, agent + "|--self|ecs", 1, "ECS_CONTAINER_METADATA_URI_V4 is not set"},
