@@ -78,7 +78,7 @@ else
 endif
 
 kubelet:
-	$(STATIC) test/kubelet/run $(ARGS)
+	exec env $(STATIC) test/kubelet/run $(ARGS)
 
 conformance:
 	$(STATIC) go build -o bin/ ./test/conformance
