@@ -91,7 +91,7 @@ chaos:
 	$(STATIC) $(GO_TEST) -tags e2e -count=1 -timeout 1h -v ./test/chaos $(ARGS)
 
 bench:
-	$(STATIC) $(GO_TEST) -tags bench -run '^$$' -bench . -benchtime 1x -timeout 1h $(ARGS) ./test/bench
+	$(STATIC) $(GO_TEST) -tags bench -run '^$$' -bench . -benchtime 1x -timeout 1h ./test/bench $(ARGS)
 
 lint:
 	$(STATIC) go vet -tags e2e,bench,kubelet ./...
