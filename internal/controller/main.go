@@ -76,8 +76,9 @@ func exportLostLines(queue *logqueue.Queue) {
 }
 
 func run(ctx context.Context, o options, log *slog.Logger) error {
-	runtimelog.SetLogger(logr.FromSlogHandler(quietStop{log.Handler()}))
-	klog.SetSlogLogger(slog.New(quietStop{log.Handler()}))
+	libraries := quietStop{log.Handler()}
+	runtimelog.SetLogger(logr.FromSlogHandler(libraries))
+	klog.SetSlogLogger(slog.New(libraries))
 
 	api, err := client.New(client.Options{
 		Addresses: o.broker.Addresses, Plaintext: o.broker.Plaintext,

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -71,23 +72,18 @@ func (s Subject) lastFailedWrite() groups.FailedWrite {
 // One that times out comes first, because the checks can explain that best. Any other that fails
 // comes next, because behind an NLB a blocked port has no reason of its own.
 func (s Subject) unhealthyTarget() *model.TargetSpec {
-	sorted := slices.SortedFunc(maps.Keys(s.View.Targets), model.Target.Compare)
-	for _, target := range sorted {
-		if health := s.View.Targets[target]; health.Reason == model.ReasonTimeout {
+	var failing, unused *model.TargetSpec
+	for _, target := range slices.SortedFunc(maps.Keys(s.View.Targets), model.Target.Compare) {
+		switch health := s.View.Targets[target]; {
+		case health.Reason == model.ReasonTimeout:
 			return &health.TargetSpec
+		case health.Failing():
+			failing = cmp.Or(failing, &health.TargetSpec)
+		case health.State == model.StateUnused:
+			unused = cmp.Or(unused, &health.TargetSpec)
 		}
 	}
-	for _, target := range sorted {
-		if health := s.View.Targets[target]; health.Failing() {
-			return &health.TargetSpec
-		}
-	}
-	for _, target := range sorted {
-		if health := s.View.Targets[target]; health.State == model.StateUnused {
-			return &health.TargetSpec
-		}
-	}
-	return nil
+	return cmp.Or(failing, unused)
 }
 
 // inFamily reports whether the block has addresses of the kind that the group takes.
