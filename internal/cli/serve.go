@@ -45,7 +45,7 @@ func (c *serveCommand) run(cmd *cobra.Command, _ []string) error {
 	ctx, stop := untilStopped(cmd.Context())
 	defer stop()
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(30) // Most of a large broker's memory is long-lived, and Go's default would double it.
+		debug.SetGCPercent(25) // Most of a large broker's memory is long-lived, and Go's default would double it.
 	}
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)

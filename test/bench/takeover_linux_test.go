@@ -13,10 +13,7 @@ import (
 	"github.com/tgbroker/tgbroker/test/rig"
 )
 
-// The holders run on the broker's cores, and their side of a handshake costs more than its side. A core has time for this many.
-const holdersPerCore = 8000
-
-var fleetSize = flag.Int("fleet.size", min(20_000, holdersPerCore*runtime.NumCPU()), "the number of holders in BenchmarkFleetTakeover")
+var fleetSize = flag.Int("fleet.size", 20_000, "the number of holders in BenchmarkFleetTakeover")
 
 // spareFiles is what the broker and the load generator each need beside one socket for each holder.
 const spareFiles = 1000
