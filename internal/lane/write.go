@@ -79,7 +79,6 @@ func (ls *Lanes) CheckRoom(key model.Lane, caller model.Holder, n int) error {
 	laneHasRoom := l.writes.depth == 0 || l.writes.depth+n <= settings.QueuedWrites
 	callerHasRoom := own == 0 || own+n <= settings.QueuedWrites/2
 	if laneHasRoom && callerHasRoom {
-		l.writes.arrivalsOf(caller, model.Add).last = time.Now() // This covers the moment until Expect.
 		return nil
 	}
 	err := model.Errorf(model.RateLimited, "the broker has %d writes queued for %s, and %d unfinished are yours; limits.queuedWrites is %d, "+
