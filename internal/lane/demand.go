@@ -23,26 +23,27 @@ func (d *Demand) Attach(ctx context.Context) context.Context {
 	return context.WithValue(ctx, demandKey{}, d)
 }
 
-// Join adds the context's requester, also to the reads that are queued already.
+// Join adds the context's requesters, also to the reads that are queued already.
 func (d *Demand) Join(ctx context.Context) {
-	r := requesterOf(ctx)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.joined[r] {
-		return
-	}
 	if d.joined == nil {
 		d.joined = map[Requester]bool{}
 		d.waiting = map[*queuedRead]*scheduler{}
 	}
-	d.joined[r] = true
-	d.requesters = append(d.requesters, r)
-	for read, s := range d.waiting {
-		s.enqueue(read, r)
+	for _, r := range requestersOf(ctx) {
+		if d.joined[r] {
+			continue
+		}
+		d.joined[r] = true
+		d.requesters = append(d.requesters, r)
+		for read, s := range d.waiting {
+			s.enqueue(read, r)
+		}
 	}
 }
 
-// demandOf returns the attached Demand, or else one of the context's requester alone.
+// demandOf returns the attached Demand, or else one of the context's requesters alone.
 func demandOf(ctx context.Context) *Demand {
 	d, attached := ctx.Value(demandKey{}).(*Demand)
 	if !attached {

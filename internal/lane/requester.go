@@ -35,12 +35,20 @@ type Requester struct {
 	Caller model.Holder
 }
 
-type requesterKey struct{}
+type requestersKey struct{}
 
 // WithRequester returns a context whose reads are made for the requester.
 func WithRequester(ctx context.Context, r Requester) context.Context {
-	r.Caller = callerOf(r.Caller)
-	return context.WithValue(ctx, requesterKey{}, r)
+	return WithRequesters(ctx, r.Priority, []model.Holder{r.Caller})
+}
+
+// WithRequesters returns a context whose reads go at the first turn that any of the callers gets.
+func WithRequesters(ctx context.Context, priority Priority, callers []model.Holder) context.Context {
+	requesters := make([]Requester, len(callers))
+	for i, caller := range callers {
+		requesters[i] = Requester{Priority: priority, Caller: callerOf(caller)}
+	}
+	return context.WithValue(ctx, requestersKey{}, requesters)
 }
 
 // WithCaller returns the context for a caller's request.
@@ -48,7 +56,11 @@ func WithCaller(ctx context.Context, caller model.Caller) context.Context {
 	return WithRequester(ctx, Requester{Priority: Call, Caller: caller.Holder("")})
 }
 
-func requesterOf(ctx context.Context) Requester {
-	r, _ := ctx.Value(requesterKey{}).(Requester)
-	return r
+// requestersOf returns the broker itself for a context that names nobody.
+func requestersOf(ctx context.Context) []Requester {
+	requesters, _ := ctx.Value(requestersKey{}).([]Requester)
+	if len(requesters) == 0 {
+		return []Requester{{}}
+	}
+	return requesters
 }

@@ -31,8 +31,8 @@ type feed struct {
 	group model.GroupRef
 	// watchers counts the watchers of each target. feeds.mu guards it.
 	watchers map[model.Target]int
-	// newest is the last caller to have joined, whose share of the budget pays for the polls. feeds.mu guards it.
-	newest model.Holder
+	// callers counts each caller's watches. A poll goes at the first turn that any of them gets. feeds.mu guards it.
+	callers map[model.Holder]int
 	// hurry wakes the poll when a target has begun to change state, or a watcher has joined.
 	hurry chan struct{}
 	// catchUp asks for a frame with every change so far.
@@ -100,12 +100,12 @@ func (f *feed) poll(ctx context.Context) error {
 }
 
 // read waits for a view that is younger than maxAge. It stops waiting if it is hurried, so
-// that the poll can ask again with another priority or caller. The read keeps its place meanwhile.
+// that the poll can ask again with another priority or more callers. The read keeps its place meanwhile.
 func (f *feed) read(ctx context.Context, priority lane.Priority, maxAge time.Duration) (hurried bool, err error) {
 	f.mu.Lock()
-	requester := lane.Requester{Priority: priority, Caller: f.newest}
+	callers := slices.Collect(maps.Keys(f.callers))
 	f.mu.Unlock()
-	ctx, cancel := context.WithCancel(lane.WithRequester(ctx, requester))
+	ctx, cancel := context.WithCancel(lane.WithRequesters(ctx, priority, callers))
 	defer cancel()
 	result := make(chan error, 1)
 	f.wg.Go(func() {

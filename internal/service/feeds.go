@@ -40,11 +40,10 @@ func (fs *feeds) join(ctx context.Context, caller model.Caller, group model.Grou
 	if f == nil || f.frame().err != nil {
 		f = fs.start(group)
 	}
-	f.newest = caller.Holder("")
+	grew := f.countWatchers(caller, watched, 1)
 	if f.frame().changing {
 		f.hurryPoll()
 	}
-	grew := f.countWatchers(watched, 1)
 	if grew {
 		fs.directory.Changed(group)
 	}
@@ -66,7 +65,7 @@ func (fs *feeds) start(group model.GroupRef) *feed {
 	ctx, cancel := context.WithCancel(context.Background())
 	changes, unfollow := fs.directory.Follow(group)
 	f := &feed{
-		feeds: fs, group: group, watchers: map[model.Target]int{}, cancel: cancel, unfollow: unfollow,
+		feeds: fs, group: group, watchers: map[model.Target]int{}, callers: map[model.Holder]int{}, cancel: cancel, unfollow: unfollow,
 		hurry: make(chan struct{}, 1), catchUp: make(chan chan *frame), latest: &frame{superseded: make(chan struct{})},
 	}
 	failed := make(chan error, 1)
@@ -77,9 +76,9 @@ func (fs *feeds) start(group model.GroupRef) *feed {
 }
 
 // leave undoes join. The last watcher to leave stops the feed.
-func (f *feed) leave(watched []model.Target) {
+func (f *feed) leave(caller model.Caller, watched []model.Target) {
 	f.mu.Lock()
-	f.countWatchers(watched, -1)
+	f.countWatchers(caller, watched, -1)
 	last := len(f.watchers) == 0
 	if last && f.byGroup[f.group] == f {
 		delete(f.byGroup, f.group)
@@ -92,8 +91,14 @@ func (f *feed) leave(watched []model.Target) {
 	}
 }
 
-// countWatchers adds change to each target's count. It reports whether some target had no watcher before. feeds.mu is held.
-func (f *feed) countWatchers(watched []model.Target, change int) (grew bool) {
+// countWatchers adds change to the caller's count and to each target's. It reports
+// whether some target had no watcher before. feeds.mu is held.
+func (f *feed) countWatchers(caller model.Caller, watched []model.Target, change int) (grew bool) {
+	holder := caller.Holder("")
+	f.callers[holder] += change
+	if f.callers[holder] == 0 {
+		delete(f.callers, holder)
+	}
 	if len(watched) == 0 {
 		watched = []model.Target{wholeGroup}
 	}

@@ -62,7 +62,7 @@ func (s *Service) Watch(ctx context.Context, call Call, req Watch) error {
 	if err != nil {
 		return err
 	}
-	defer f.leave(w.watched)
+	defer f.leave(w.caller, w.watched)
 
 	recheck := time.NewTicker(recheckInterval)
 	defer recheck.Stop()

@@ -13,10 +13,14 @@ import (
 	"github.com/tgbroker/tgbroker/test/rig"
 )
 
-// timeUntil returns how long done takes to hold. It gives up after two minutes.
-func timeUntil(done func() bool) time.Duration {
+// timeUntil returns how long done takes to hold. It fails the test after two minutes.
+func timeUntil(w *rig.World, done func() bool) time.Duration {
+	w.T.Helper()
 	began := time.Now()
-	for !done() && time.Since(began) < 2*time.Minute {
+	for !done() {
+		if time.Since(began) >= 2*time.Minute {
+			w.T.Fatal("it has not happened in two minutes")
+		}
 		rig.Pass(50 * time.Millisecond)
 	}
 	return time.Since(began)
@@ -48,7 +52,7 @@ func timeToReady(w *rig.World, group *awssim.Group) time.Duration {
 		pod := w.Pod("new-in-" + group.Name())
 		pod.Register(group.ARN(), "10.0.7.7").Want("REGISTERED")
 		watcher := pod.Watch(group.ARN(), "10.0.7.7")
-		timeUntil(func() bool { return watcher.Picture()["10.0.7.7:80"].GetState() == "healthy" })
+		timeUntil(w, func() bool { return watcher.Picture()["10.0.7.7:80"].GetState() == "healthy" })
 	})
 }
 
@@ -57,14 +61,14 @@ func timeToRemoveADeadTarget(w *rig.World, group *awssim.Group) time.Duration {
 	w.Pod("dead").Leasing(ttl).Register(group.ARN(), "10.0.7.8").Want("REGISTERED")
 	group.SetHealth("10.0.7.8", 80, awssim.TimedOut)
 	rig.Pass(ttl)
-	return timeUntil(func() bool { return !group.Has("10.0.7.8", 80) })
+	return timeUntil(w, func() bool { return !group.Has("10.0.7.8", 80) })
 }
 
 func timeToHealDrift(w *rig.World, group *awssim.Group) time.Duration {
 	w.Pod("drifting").Register(group.ARN(), "10.0.7.9").Want("REGISTERED")
 	w.Operator().List(group.ARN())
 	group.Remove(awssim.Target{ID: "10.0.7.9"})
-	return timeUntil(func() bool { return group.Has("10.0.7.9", 80) })
+	return timeUntil(w, func() bool { return group.Has("10.0.7.9", 80) })
 }
 
 func timeToRetryARemoval(w *rig.World, group *awssim.Group) time.Duration {
@@ -73,7 +77,7 @@ func timeToRetryARemoval(w *rig.World, group *awssim.Group) time.Duration {
 	rig.Pass(12 * time.Second)
 	w.Sim.Inject(awssim.Fault{Match: awssim.Filter{Action: awssim.DeregisterTargets}, Refuse: serverFault, Times: 3})
 	pod.Deregister(group.ARN(), "10.0.7.10").WantError("ELB_UNREACHABLE", "keeps trying")
-	return timeUntil(func() bool { return !group.Has("10.0.7.10", 80) })
+	return timeUntil(w, func() bool { return !group.Has("10.0.7.10", 80) })
 }
 
 var serverFault = awssim.Refusal{Code: "InternalFailure", Status: 500}
@@ -187,11 +191,37 @@ func TestWatchedGroupsThatDoNotChangeLeaveHalfTheBudget(t *testing.T) {
 	})
 }
 
+func TestAWatcherOfManyChangingGroupsDoesNotSlowAPodsPolls(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		healthyAfterTwoSeconds(w)
+		groups := w.AddGroups(rig.Shop, 100)
+		w.Start(rig.Config{})
+		dashboard := w.Operator()
+		for _, group := range groups {
+			w.Pod("stuck").Register(group.ARN(), "10.0.1.5").Want("REGISTERED")
+			group.SetHealth("10.0.1.5", 80, awssim.TimedOut)
+			dashboard.Watch(group.ARN())
+		}
+		rig.Pass(10 * time.Second)
+
+		pod := w.Pod("new")
+		pod.Register(w.Web.ARN(), "10.0.7.7").Want("REGISTERED")
+		watcher := pod.Watch(w.Web.ARN(), "10.0.7.7")
+		rig.Pass(500 * time.Millisecond)
+		dashboard.Watch(w.Web.ARN())
+		took := timeUntil(w, func() bool { return watcher.Picture()["10.0.7.7:80"].GetState() == "healthy" })
+		rig.AtMost(w.T, "the time until the pod is ready", took, 2*time.Second+time.Second)
+	})
+}
+
 func TestOneCallersEndlessWritesDoNotHoldBackAnothers(t *testing.T) {
 	rig.Run(t, func(w *rig.World) {
 		withLatency(w)
 		groups := w.AddGroups(rig.Shop, 80)
 		w.Start(rig.Config{})
+		// Its calls queue nothing, so no write may wait for them either.
+		rehearsing := w.Pod("rehearsing").DryRun()
+		defer repeat(time.Second/10, func(int) { rehearsing.Register(w.Web.ARN(), "10.0.3.5") })()
 		restless := w.Pod("restless").Within(5 * time.Minute)
 		end := time.Now().Add(90 * time.Second)
 		churn := rig.Background(func() time.Duration {

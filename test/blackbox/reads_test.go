@@ -154,7 +154,7 @@ func TestDeadTargetsGoWhileTagsCannotBeRead(t *testing.T) {
 				}
 				rig.Pass(time.Until(firstLapse))
 				for i, ip := range dead {
-					timeUntil(func() bool { return !w.Web.Has(ip, 80) })
+					timeUntil(w, func() bool { return !w.Web.Has(ip, 80) })
 					rig.AtMost(w.T, "the time from the lapse to the removal of "+ip, time.Since(firstLapse)-time.Duration(i)*gap, 2*time.Second)
 				}
 			})
