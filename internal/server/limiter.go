@@ -82,6 +82,7 @@ func (l *limiter) admit(caller model.Caller, action audit.Action, kind rpcKind) 
 	}
 	bucket, ok := l.buckets.Get(key)
 	if !ok {
+		l.forgetFullBuckets()
 		bucket = rate.NewLimiter(rate.Limit(l.limits.RequestsPerSecond), l.limits.RequestBurst)
 		l.buckets.Add(key, bucket)
 	}
@@ -96,6 +97,18 @@ func (l *limiter) admit(caller model.Caller, action audit.Action, kind rpcKind) 
 	open.total++
 	open.each[key]++
 	return nil
+}
+
+// forgetFullBuckets drops the least recently used buckets as long as they are full, since a new
+// one would be the same. Otherwise every pod that has ever called would have one. l.mu is held.
+func (l *limiter) forgetFullBuckets() {
+	for {
+		_, oldest, found := l.buckets.GetOldest()
+		if !found || oldest.Tokens() < float64(l.limits.RequestBurst) {
+			return
+		}
+		l.buckets.RemoveOldest()
+	}
 }
 
 // rateLimited is the refusal whose message is the caller's principal, followed by what.
