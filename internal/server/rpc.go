@@ -122,6 +122,9 @@ func (r *rpc) refuse(ctx context.Context, refusal error) error {
 	if err == nil && r.receive(ctx, refusedRequestTimeout) == nil {
 		_ = r.decode(request) // It fills in what it can.
 	}
+	if r.term != nil {
+		noteRefusedRenewal(r.term.service, r.call, r.request)
+	}
 	return refusal
 }
 

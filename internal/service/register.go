@@ -9,9 +9,7 @@ import (
 
 // Register claims the targets for the caller and registers them.
 func (s *Service) Register(ctx context.Context, call Call, w Write) (Reply, error) {
-	if !w.DryRun {
-		s.targets.NoteRegistration(w.Group, call.Caller.Holder(w.Instance), w.Targets)
-	}
+	s.NoteRegistration(call, w)
 	rs := newResultSet(call, w)
 	err := s.register(ctx, rs)
 	if rs.nameWasStale(err) {

@@ -16,6 +16,20 @@ type Renewal struct {
 	HealthyGrace    time.Duration
 }
 
+// NoteRenewal records that the holder of w has asked to keep all its claims in the group, whatever the answer will be.
+func (s *Service) NoteRenewal(call Call, w Write) {
+	if !w.DryRun {
+		s.targets.NoteRenewal(w.Group, call.Caller.Holder(w.Instance))
+	}
+}
+
+// NoteRegistration is like NoteRenewal, for w.Targets alone.
+func (s *Service) NoteRegistration(call Call, w Write) {
+	if !w.DryRun {
+		s.targets.NoteRegistration(w.Group, call.Caller.Holder(w.Instance), w.Targets)
+	}
+}
+
 // Renew extends the holder's leases that a grant still covers, and returns all
 // its targets in the group. It works from what the broker already knows, so it
 // goes on through an outage of AWS or of the store.

@@ -40,10 +40,8 @@ func newSyncSet(call Call, w Write) *syncSet {
 
 // Sync makes the holder's claims in the group exactly w.Targets. With keep, what it releases stays in AWS.
 func (s *Service) Sync(ctx context.Context, call Call, w Write, keep bool) (Reply, error) {
+	s.NoteRenewal(call, w)
 	key := syncKeyOf(call, w)
-	if !w.DryRun {
-		s.targets.NoteRenewal(w.Group, key.holder)
-	}
 	if err := s.syncLocks.Lock(ctx, key); err != nil {
 		return Reply{}, syncLockTimeout(w.Group)
 	}

@@ -174,7 +174,7 @@ func (m *Manager) Renew(arn model.GroupRef, own []model.Record) {
 }
 
 // NoteRenewal records that the holder has asked to keep all its claims in the
-// group, before anything can refuse it. A refused lease still lapses, but its
+// group, whatever the answer will be. A refused lease still lapses, but its
 // healthy target stays. An evicted one is renewed, as that only keeps its target out.
 func (m *Manager) NoteRenewal(ref model.GroupRef, holder model.Holder) {
 	for _, g := range m.matchingGroups(ref) {

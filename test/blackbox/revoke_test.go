@@ -19,15 +19,18 @@ func unauthorized(w *rig.World, target string) bool {
 	return len(claims) == 1 && claims[0].GetUnauthorized()
 }
 
+// renewingCalls has each call that renews a lease on 10.0.2.5.
+var renewingCalls = map[string]func(pod *rig.Client, group string) rig.Reply{
+	"Renew":    (*rig.Client).TryRenew,
+	"Register": func(pod *rig.Client, group string) rig.Reply { return pod.Register(group, "10.0.2.5") },
+	"Sync": func(pod *rig.Client, group string) rig.Reply {
+		reply, _ := pod.Sync(group, "10.0.2.5")
+		return reply
+	},
+}
+
 func TestARefusedHoldersHealthyTargetStaysWhileItCalls(t *testing.T) {
-	for name, call := range map[string]func(pod *rig.Client, group string) rig.Reply{
-		"Renew":    (*rig.Client).TryRenew,
-		"Register": func(pod *rig.Client, group string) rig.Reply { return pod.Register(group, "10.0.2.5") },
-		"Sync": func(pod *rig.Client, group string) rig.Reply {
-			reply, _ := pod.Sync(group, "10.0.2.5")
-			return reply
-		},
-	} {
+	for name, call := range renewingCalls {
 		t.Run(name, func(t *testing.T) {
 			rig.Run(t, func(w *rig.World) {
 				w.Start(rig.Config{})
@@ -46,6 +49,32 @@ func TestARefusedHoldersHealthyTargetStaysWhileItCalls(t *testing.T) {
 				refused.DryRun().Register(w.Web.ARN(), "10.0.2.5").WantError("POLICY_DENIED")
 				rig.Holds(w.T, w.Web, "10.0.1.5:80", "10.0.2.5:80")
 				rig.Pass(ttl)
+				rig.Holds(w.T, w.Web, "10.0.1.5:80")
+			})
+		})
+	}
+}
+
+func TestTheHealthyTargetOfAHolderOverItsRateStaysWhileItCalls(t *testing.T) {
+	for name, call := range renewingCalls {
+		t.Run(name, func(t *testing.T) {
+			rig.Run(t, func(w *rig.World) {
+				w.Start(rig.Config{Extra: "limits: {requestsPerSecond: 1, requestBurst: 1}"})
+				lease(w, "10.0.1.5").KeepRenewing(w.Web.ARN(), ttl/3)
+				limited := lease(w, "10.0.2.5")
+				script := limited.As("a-script")
+				for range 2 * grace / (ttl / 3) {
+					rig.Pass(ttl / 3)
+					script.TryWhoAmI().Want()
+					call(limited, w.Web.ARN()).WantError("RATE_LIMITED")
+				}
+				rig.Holds(w.T, w.Web, "10.0.1.5:80", "10.0.2.5:80")
+
+				// Its grace begins when it stops calling, and a dry run is no call.
+				rig.Pass(grace)
+				script.TryWhoAmI().Want()
+				limited.DryRun().Register(w.Web.ARN(), "10.0.2.5").WantError("RATE_LIMITED")
+				rig.Pass(ttl + 10*time.Second)
 				rig.Holds(w.T, w.Web, "10.0.1.5:80")
 			})
 		})
