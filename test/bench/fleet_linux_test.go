@@ -177,22 +177,24 @@ func (f *fleet) mostDials() (most float64) {
 	return most
 }
 
-// awaitRecovery watches the site until every lease would have lapsed without a renewal. It returns how
-// long after the disruption the last holder renewed, and the most leases that were ever seen lapsed.
+// awaitRecovery watches the site until every lease would have lapsed without a second renewal. It returns
+// how long after the disruption the last holder renewed, and the most leases that were ever seen lapsed.
 func (f *fleet) awaitRecovery(b *testing.B, site *tlsSite, disruptedAt time.Time) (took time.Duration, lapsed float64) {
 	// None can lapse sooner, and a scrape costs the broker time.
 	time.Sleep(time.Until(disruptedAt.Add(defaultTTL)))
-	// A takeover starts the leases again, and time in which they stand still is added to them at most twice.
-	const takeoverAndMargin = 20 * time.Second
-	var suspended time.Duration
-	for time.Since(disruptedAt) < defaultTTL+takeoverAndMargin+2*suspended {
-		time.Sleep(5 * time.Second)
-		lapsed = max(lapsed, site.lapsed())
-		suspended = min(defaultTTL, time.Duration(site.Metric("tgbroker_leases_suspended_seconds_total"))*time.Second)
-	}
 	waiting, last := f.progress()
 	if waiting > 0 {
-		b.Errorf("%d of %d holders never came back", waiting, len(f.holders))
+		b.Fatalf("%d of %d holders have not come back in %v", waiting, len(f.holders), defaultTTL)
+	}
+	// Time in which leases stand still is added to them at most twice.
+	var suspended time.Duration
+	for time.Since(last) < defaultTTL+2*suspended {
+		time.Sleep(5 * time.Second)
+		lapsed = max(lapsed, site.lapsed())
+		suspended = time.Duration(site.Metric("tgbroker_leases_suspended_seconds_total")) * time.Second
+		if suspended > defaultTTL {
+			b.Fatalf("leases have stood still for %v, so that none has lapsed means nothing", suspended)
+		}
 	}
 	return last.Sub(disruptedAt), lapsed
 }
