@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// overloadedWait is how long a handshake must have waited to show that the broker is overloaded.
-	overloadedWait = time.Second
 	// handshakesPerSource is how many of one address's handshakes wait alongside other addresses'.
 	handshakesPerSource = 4
 	// watchTurn is how often a watch gets a turn although handshakes wait, so that a new pod can still turn ready.
@@ -31,7 +29,7 @@ const (
 // The newest handshake goes first, as its client has the most time left. An address that opens
 // many connections waits behind all others. Watches come last.
 type startQueue struct {
-	leases Leases
+	waiters *waiters
 
 	mu   sync.Mutex
 	free int
@@ -46,7 +44,6 @@ type startQueue struct {
 // turn is a place in the queue.
 type turn struct {
 	queue *startQueue
-	since time.Time
 	// source is set for a handshake.
 	source *netip.Addr
 	// granted is closed when the turn has come.
@@ -57,7 +54,7 @@ type turn struct {
 }
 
 func newStartQueue(leases Leases) *startQueue {
-	return &startQueue{leases: leases, free: runtime.GOMAXPROCS(0), bySource: map[netip.Addr]int{}}
+	return &startQueue{waiters: newWaiters(leases), free: runtime.GOMAXPROCS(0), bySource: map[netip.Addr]int{}}
 }
 
 // joinHandshakes returns a turn. The caller must end it, whether or not it comes.
@@ -83,7 +80,7 @@ func (q *startQueue) joinWatches() *turn {
 
 // join needs q.mu held.
 func (q *startQueue) join(among *list.List) *turn {
-	t := &turn{queue: q, since: time.Now(), granted: make(chan struct{}), among: among}
+	t := &turn{queue: q, granted: make(chan struct{}), among: among}
 	if q.free > 0 {
 		q.free--
 		close(t.granted)
@@ -135,24 +132,17 @@ func (q *startQueue) next() *list.Element {
 func (q *startQueue) awaitHandshakeTurn(conn net.Conn) (*turn, error) {
 	from, _ := netip.ParseAddrPort(conn.RemoteAddr().String()) // All that have no IP address count as one source.
 	t := q.joinHandshakes(from.Addr())
-	check := time.NewTicker(overloadedWait)
-	defer check.Stop()
-	for {
-		granted := false
-		select {
-		case <-t.granted:
-			granted = true
-		case <-check.C:
-			q.leases.NoteOverload()
-		}
-		if hasHungUp(conn) || time.Since(t.since) >= handshakeTimeout {
-			t.end()
-			return nil, errors.New("the client gave up while its handshake was queued")
-		}
-		if granted {
+	waiter := q.waiters.add(conn)
+	defer q.waiters.remove(waiter)
+	select {
+	case <-t.granted:
+		if !hasHungUp(conn) {
 			return t, nil
 		}
+	case <-waiter.abandoned:
 	}
+	t.end()
+	return nil, errors.New("the client gave up while its handshake was queued")
 }
 
 // awaitWatchTurn returns once a Watch may start. The start itself holds no turn, as it may wait for AWS.
