@@ -13,7 +13,10 @@ import (
 	"github.com/tgbroker/tgbroker/test/rig"
 )
 
-var fleetSize = flag.Int("fleet.size", 20_000, "the number of holders in BenchmarkFleetTakeover")
+// The holders run on the broker's cores, and take nearly as much of them as it does. A core has time for this many.
+const holdersPerCore = 6000
+
+var fleetSize = flag.Int("fleet.size", min(20_000, holdersPerCore*runtime.NumCPU()), "the number of holders in BenchmarkFleetTakeover")
 
 // spareFiles is what the broker and the load generator each need beside one socket for each holder.
 const spareFiles = 1000
