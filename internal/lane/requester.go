@@ -42,8 +42,12 @@ func WithRequester(ctx context.Context, r Requester) context.Context {
 	return WithRequesters(ctx, r.Priority, []model.Holder{r.Caller})
 }
 
-// WithRequesters returns a context whose reads go at the first turn that any of the callers gets.
+// WithRequesters returns a context whose reads go at the first turn that any of the callers
+// gets. Without callers, they are the broker's own.
 func WithRequesters(ctx context.Context, priority Priority, callers []model.Holder) context.Context {
+	if len(callers) == 0 {
+		callers = []model.Holder{{}}
+	}
 	requesters := make([]Requester, len(callers))
 	for i, caller := range callers {
 		requesters[i] = Requester{Priority: priority, Caller: callerOf(caller)}
@@ -58,8 +62,8 @@ func WithCaller(ctx context.Context, caller model.Caller) context.Context {
 
 // requestersOf returns the broker itself for a context that names nobody.
 func requestersOf(ctx context.Context) []Requester {
-	requesters, _ := ctx.Value(requestersKey{}).([]Requester)
-	if len(requesters) == 0 {
+	requesters, named := ctx.Value(requestersKey{}).([]Requester)
+	if !named {
 		return []Requester{{}}
 	}
 	return requesters

@@ -14,20 +14,22 @@ import (
 const (
 	// requestTimeout is how long a caller has to send its request once it has opened the call.
 	requestTimeout = 10 * time.Second
-	// refusedRequestTimeout is that time for a refused caller, whose request is read only for the audit log.
+	// refusedRequestTimeout is that time for a refused caller, whose request is read but not carried out.
 	refusedRequestTimeout = time.Second
 
 	// maxReceiving bounds the memory of one sender's requests that are arriving, as each may be
 	// maxTransportBytes long. Its other calls wait, and flow control holds their requests back.
 	maxReceiving = 4
-	// maxUnverifiedCalls bounds the calls from one address that nobody has been admitted for.
-	maxUnverifiedCalls = 256
+	// maxUnadmittedCalls bounds one sender's calls that the limiter has not admitted.
+	maxUnadmittedCalls = 256
 )
 
-// senderKey is an admitted caller at one address or, with a zero caller, everyone else at that address.
+// senderKey is a verified caller at one address or, with a zero caller, everyone else at that address.
 type senderKey struct {
 	caller model.Holder
 	source netip.Addr
+	// admitted keeps a caller's calls from waiting behind its refused ones.
+	admitted bool
 	// publicMethod keeps a health check from waiting behind reflection, or behind calls that are being refused.
 	publicMethod string
 }
@@ -56,7 +58,7 @@ func (ss *senders) join(key senderKey) (*sender, error) {
 		s = &sender{owner: ss, key: key, receiving: make(chan struct{}, maxReceiving)}
 		ss.byKey[key] = s
 	}
-	if key.caller == (model.Holder{}) && s.calls >= maxUnverifiedCalls {
+	if !key.admitted && s.calls >= maxUnadmittedCalls {
 		err := model.Errorf(model.RateLimited, "%s has %d calls without credentials in progress, which is the limit", key.source, s.calls)
 		err.RetryAfter = time.Second
 		return nil, err.WithFix("Close some")

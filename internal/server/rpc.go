@@ -111,7 +111,8 @@ func (r *rpc) admit(ctx context.Context) error {
 	return nil
 }
 
-// refuse returns the refusal, once it has tried to read what the call asked for, for the audit line.
+// refuse returns the refusal, once it has tried to read what the call asked for. That goes
+// into the audit line and, if the caller is only over a limit, shows that a holder still calls.
 func (r *rpc) refuse(ctx context.Context, refusal error) error {
 	if _, unaudited := errors.AsType[notServed](refusal); unaudited {
 		return refusal
@@ -119,21 +120,19 @@ func (r *rpc) refuse(ctx context.Context, refusal error) error {
 	r.refused = true
 	r.server.refusals.count(r.wire.Context(), 1)
 	request, err := r.newRequest()
-	if err == nil && r.receive(ctx, refusedRequestTimeout) == nil {
-		_ = r.decode(request) // It fills in what it can.
+	if err != nil || r.receive(ctx, refusedRequestTimeout) != nil {
+		return refusal
 	}
-	if r.term != nil {
-		noteRefusedRenewal(r.term.service, r.call, r.request)
+	err = r.decode(request) // If it fails, it has still filled in what it can for the audit line.
+	if err == nil && r.term != nil {
+		noteRefusedRenewal(r.term.service, r.call, request)
 	}
 	return refusal
 }
 
 // receive reads the request, for decode.
 func (r *rpc) receive(ctx context.Context, timeout time.Duration) error {
-	key := senderKey{source: r.creds.Source}
-	if r.admitted {
-		key.caller = r.call.Caller.Holder("")
-	}
+	key := senderKey{caller: r.call.Caller.Holder(""), source: r.creds.Source, admitted: r.admitted}
 	sender, err := r.server.senders.join(key)
 	if err != nil {
 		return err

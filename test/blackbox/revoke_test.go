@@ -1,10 +1,12 @@
 package blackbox
 
 import (
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/tgbroker/tgbroker/internal/aws/awssim"
+	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
 	"github.com/tgbroker/tgbroker/test/rig"
 )
 
@@ -74,11 +76,32 @@ func TestTheHealthyTargetOfAHolderOverItsRateStaysWhileItCalls(t *testing.T) {
 				rig.Pass(grace)
 				script.TryWhoAmI().Want()
 				limited.DryRun().Register(w.Web.ARN(), "10.0.2.5").WantError("RATE_LIMITED")
+				// Nor is a request that is too long to be read whole.
+				limited.DryRun().Register(w.Web.ARN(), slices.Repeat([]string{"10.0.2.5"}, 1001)...).WantError("RATE_LIMITED")
 				rig.Pass(ttl + 10*time.Second)
 				rig.Holds(w.T, w.Web, "10.0.1.5:80")
 			})
 		})
 	}
+}
+
+func TestAStrangersSilentCallsDoNotHideThatAHolderOverItsRateCalls(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		w.Start(rig.Config{Extra: "limits: {requestsPerSecond: 1, requestBurst: 1}"})
+		lease(w, "10.0.1.5").KeepRenewing(w.Web.ARN(), ttl/3)
+		limited := lease(w, "10.0.2.5")
+		strangers := []*rig.Client{w.Bearer(""), w.Bearer(""), w.Bearer("")}
+		for range 2 * grace / (ttl / 2) {
+			rig.Pass(ttl / 2)
+			for i := range 300 {
+				go func() { _ = openSilently(w.T.Context(), strangers[i%3], pb.BrokerService_Register_FullMethodName) }()
+			}
+			rig.Pass(100 * time.Millisecond)
+			limited.TryWhoAmI().Want()
+			limited.TryRenew(w.Web.ARN()).WantError("RATE_LIMITED")
+		}
+		rig.Holds(w.T, w.Web, "10.0.1.5:80", "10.0.2.5:80")
+	})
 }
 
 func TestARefusedHolderStillKeepsASharedTargetAndItsEviction(t *testing.T) {
