@@ -165,31 +165,40 @@ func (s *Service) countGroup(group model.GroupRef) groupCounts {
 		}
 		health := cmp.Or(lastHealth(view, target), unknownHealth)
 		counts.all.count(health, status.Claims, status.Unmanaged)
-		for cluster, claims := range byCluster(status.Claims) {
-			if counts.byCluster[cluster] == nil {
-				counts.byCluster[cluster] = newOverviewRow(cluster)
-			}
-			counts.byCluster[cluster].count(health, claims, status.Unmanaged)
-		}
+		counts.countByCluster(health, status)
 	}
 	return counts
 }
 
-// byCluster divides the claims by issuer. With no claims, it has one entry, for the empty name.
-func byCluster(claims []ClaimStatus) map[string][]ClaimStatus {
+// countByCluster adds the target to the row of each issuer that claims it, or with no
+// claim to the row of the empty name. It reorders the claims.
+func (c *groupCounts) countByCluster(health model.HealthState, status TargetStatus) {
+	claims := status.Claims
 	if len(claims) == 0 {
-		return map[string][]ClaimStatus{"": nil}
+		c.clusterRow("").count(health, nil, status.Unmanaged)
 	}
-	divided := map[string][]ClaimStatus{}
-	for _, claim := range claims {
-		issuer := claim.Caller.Principal.Issuer()
-		divided[issuer] = append(divided[issuer], claim)
+	slices.SortFunc(claims, func(a, b ClaimStatus) int { return cmp.Compare(clusterOf(a), clusterOf(b)) })
+	for len(claims) > 0 {
+		cluster, end := clusterOf(claims[0]), 1
+		for end < len(claims) && clusterOf(claims[end]) == cluster {
+			end++
+		}
+		c.clusterRow(cluster).count(health, claims[:end], status.Unmanaged)
+		claims = claims[end:]
 	}
-	return divided
+}
+
+func clusterOf(claim ClaimStatus) string { return claim.Caller.Principal.Issuer() }
+
+func (c *groupCounts) clusterRow(cluster string) *OverviewRow {
+	if c.byCluster[cluster] == nil {
+		c.byCluster[cluster] = newOverviewRow(cluster)
+	}
+	return c.byCluster[cluster]
 }
 
 // partsBy returns the group's counts under the key of each row that they belong in.
-func (c groupCounts) partsBy(by Grouping, group model.GroupRef) []*OverviewRow {
+func (c *groupCounts) partsBy(by Grouping, group model.GroupRef) []*OverviewRow {
 	switch by {
 	case ByAccount:
 		c.all.Key = string(group.Account)

@@ -92,7 +92,7 @@ func lastHealth(view groups.View, target model.Target) model.HealthState {
 
 // presentOrClaimed returns the targets that AWS shows or that have a claim, in no order.
 func presentOrClaimed(view groups.View, records map[model.Target]model.Record) []model.Target {
-	listed := slices.Collect(maps.Keys(view.Targets))
+	listed := slices.AppendSeq(make([]model.Target, 0, len(view.Targets)), maps.Keys(view.Targets))
 	for target, record := range records {
 		if _, shown := view.Targets[target]; !shown && len(record.Claims) > 0 {
 			listed = append(listed, target)

@@ -27,9 +27,16 @@ func (m *Manager) Groups() (all []model.Group) {
 func (m *Manager) Records(arn model.GroupRef) map[model.Target]model.Record {
 	records := map[model.Target]model.Record{}
 	for _, g := range m.matchingGroups(arn) {
-		for _, e := range g.snapshot() {
-			records[e.Target] = e.Record
+		g.mu.Lock()
+		now := time.Now()
+		for target, e := range g.entries {
+			record := e.Record
+			if hasClaim(record, isLease) {
+				record.Claims = g.appendWithLeases(nil, record, now)
+			}
+			records[target] = record
 		}
+		g.mu.Unlock()
 	}
 	return records
 }
@@ -53,28 +60,35 @@ type Census struct {
 	Findings
 }
 
-// Census counts all claims.
+// Census counts all claims. Every scrape of the metrics calls it, so it copies no record.
 func (m *Manager) Census() (census Census) {
+	var claims []model.Claim
 	for _, g := range m.allGroups() {
 		g.mu.Lock()
+		now := time.Now()
 		census.add(g.findings)
-		g.mu.Unlock()
-		for _, e := range g.snapshot() {
-			for _, claim := range e.Claims {
-				switch {
-				case claim.Evicted():
-					census.Evicted++
-				case isLapsed(claim):
-					census.Lapsed++
-				case claim.State == model.ClaimPending:
-					census.Pending++
-				case claim.State == model.ClaimReleasing:
-					census.Releasing++
-				default:
-					census.Held++
-				}
+		for _, e := range g.entries {
+			claims = g.appendWithLeases(claims[:0], e.Record, now)
+			for _, claim := range claims {
+				census.count(claim)
 			}
 		}
+		g.mu.Unlock()
 	}
 	return census
+}
+
+func (c *Census) count(claim model.Claim) {
+	switch {
+	case claim.Evicted():
+		c.Evicted++
+	case isLapsed(claim):
+		c.Lapsed++
+	case claim.State == model.ClaimPending:
+		c.Pending++
+	case claim.State == model.ClaimReleasing:
+		c.Releasing++
+	default:
+		c.Held++
+	}
 }

@@ -66,6 +66,22 @@ func TestStatusSumsUpTheFleetFromMemory(t *testing.T) {
 	})
 }
 
+func TestStatusCountsASharedTargetOnceForEachCluster(t *testing.T) {
+	rig.Run(t, func(w *rig.World) {
+		c := startTwoClusters(w, rig.Config{})
+		for _, holder := range []*rig.Client{c.blue.As("first"), c.green, c.blue.As("second")} {
+			holder.Register(w.Web.ARN(), "10.0.1.1").Want("REGISTERED")
+			rig.Pass(time.Second)
+		}
+		status := c.operator.Status(pb.StatusBy_STATUS_BY_CLUSTER)
+		var rows []string
+		for _, row := range append(status.GetRows(), status.GetTotal()) {
+			rows = append(rows, fmt.Sprint(row.GetKey(), " ", row.GetTargets(), " ", row.GetByClaim()))
+		}
+		rig.Equal(w.T, "by cluster", rows, []string{"blue 1 map[held:1]", "green 1 map[held:1]", " 1 map[held:1]"})
+	})
+}
+
 func TestClaimsTakeADrainsFiltersAndAState(t *testing.T) {
 	rig.Run(t, func(w *rig.World) {
 		c, _ := troubledFleet(w)
