@@ -3,10 +3,10 @@
 package bench
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"fmt"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -20,13 +20,13 @@ import (
 	"github.com/tgbroker/tgbroker/internal/authn/authntest"
 	"github.com/tgbroker/tgbroker/internal/aws/awssim"
 	"github.com/tgbroker/tgbroker/internal/model"
-	"github.com/tgbroker/tgbroker/internal/store/backup"
+	"github.com/tgbroker/tgbroker/internal/store"
 	pb "github.com/tgbroker/tgbroker/proto/tgbroker/v1"
 	"github.com/tgbroker/tgbroker/test/rig"
 )
 
 const (
-	importedTTL = 2 * time.Minute
+	storedTTL = 2 * time.Minute
 	// There are this many for each 1,000 pods.
 	groupsPerThousand, accountsPerThousand, connectionsPerThousand = 20, 2, 100
 	// callers is how many calls the load generator keeps in progress.
@@ -60,8 +60,9 @@ func factsOf(b *testing.B, group *awssim.Group) model.Group {
 	return model.Group{ARN: arn, Type: model.TypeIP, Protocol: "HTTP", Port: 80, VPC: model.VPCID(group.VPC().ID()), Family: model.IPv4}
 }
 
-// newLeases registers the pods in AWS, and imports their claims.
-func newLeases(b *testing.B, pods int, config rig.Config) *leases {
+// newLeases registers the pods in AWS, and stores their claims as a broker would have left them. After an
+// import the broker would rewrite each record once, and that would count as the cost of renewals.
+func newLeases(b *testing.B, pods int) *leases {
 	f := &leases{b: b, world: rig.NewAWS(awssim.Options{Latency: latency, HealthyAfter: awssim.Instant, CallLogSize: awssim.NoCallLog})}
 	f.groups, f.site = addAccounts(f.world, pods/1000*accountsPerThousand, groupsPerThousand/accountsPerThousand), f.world.Site(b)
 	records := make([]model.GroupRecords, len(f.groups))
@@ -76,13 +77,10 @@ func newLeases(b *testing.B, pods int, config rig.Config) *leases {
 		group := &records[i%len(f.groups)]
 		group.Records = append(group.Records, model.Record{
 			Target: model.Target{ID: model.TargetID(ip), Port: 80}, Placed: true,
-			Claims: []model.Claim{{Caller: caller, State: model.ClaimHeld, Created: time.Now(), TTL: importedTTL}},
+			Claims: []model.Claim{{Caller: caller, State: model.ClaimHeld, Created: time.Now(), TTL: storedTTL}},
 		})
 	}
-	var export bytes.Buffer
-	_, err := backup.Write(&export, model.Contents{Groups: records})
-	rig.Must(b, err)
-	rig.Output(b, nil, rig.Binary(b, "broker"), "store", "import", "--config", f.site.Configure(config), rig.WriteFile(b, b.TempDir(), "export", export.Bytes()))
+	rig.Must(b, store.Fill(b.Context(), store.Location{Path: filepath.Join(f.site.Dir, "broker.db")}, model.Contents{Groups: records}))
 	return f
 }
 
@@ -148,10 +146,11 @@ func (f *leases) saturate(ctx context.Context, calls int, call func(context.Cont
 func runLeases(b *testing.B, pods int) (figures leaseFigures) {
 	const calls = 50_000
 	ca, config := authntest.NewCA("bench"), rig.Config{Accounts: everyAccount}
-	f, server := newLeases(b, pods, config), ca.Server("broker.example")
+	f, server := newLeases(b, pods), ca.Server("broker.example")
 	rig.WriteFile(b, f.site.Dir, "tls.crt", server.CertPEM)
 	rig.WriteFile(b, f.site.Dir, "tls.key", server.KeyPEM)
 	config.TLS, f.site.Flags = "{certFile: tls.crt, keyFile: tls.key}", []string{"--pprof"}
+	rig.Binary(b, "broker") // Building it is no part of the start-up.
 	figures.startup = rig.Timed(func() { f.site.Start(config) })
 	began := time.Now()
 	defer f.site.Broker.Stop()
@@ -165,7 +164,7 @@ func runLeases(b *testing.B, pods int) (figures leaseFigures) {
 	// Health checks and renewals alternate until every lease would have lapsed without them.
 	var checking, renewing time.Duration
 	var rounds, cpu float64
-	for ; rounds < 2 || time.Since(began) < importedTTL+10*time.Second && pods > calls; rounds++ {
+	for ; rounds < 2 || time.Since(began) < storedTTL+10*time.Second && pods > calls; rounds++ {
 		checking += f.saturate(ctx, calls, f.check)
 		before := f.site.Metric("process_cpu_seconds_total")
 		renewing += f.saturate(ctx, calls, f.renew)
