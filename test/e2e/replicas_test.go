@@ -78,6 +78,23 @@ func TestAStandbyTakesOverAndNoLeaseLapses(t *testing.T) {
 	rig.Holds(t, aws.Web, "10.0.1.5:80", "10.0.1.6:80", rig.Bystander)
 }
 
+func TestAReplicaWhoseOutputHasStalledHandsOver(t *testing.T) {
+	aws, pg := rig.NewAWS(awssim.Options{}), rig.StartPostgres(t)
+	// This lease outlasts the test, so only a hand-over can make the standby active.
+	active, config := aws.Site(t), rig.Config{Extra: "activeLease: 5m\nstore: " + pg.URL()}
+	standby := active.Replica()
+	_, stdout := rig.FullPipe(t)
+	_, stderr := rig.FullPipe(t)
+	active.StartInto(stdout, stderr, config)
+	standby.Start(config)
+	active.Operator().Register(aws.Web.ARN(), "10.0.1.5").Want("REGISTERED")
+	rig.Equal(t, "the standby is active", standby.Active(), false)
+
+	active.Broker.Signal(syscall.SIGTERM)
+	standby.Broker.Await("it has taken over", standby.Active)
+	standby.Operator().Deregister(aws.Web.ARN(), "10.0.1.5").Want("DEREGISTERED")
+}
+
 func TestAReplicaLeavesAServerThatHasBecomeReadOnly(t *testing.T) {
 	aws, pg := rig.NewAWS(awssim.Options{}), rig.StartPostgres(t)
 	site := aws.Site(t)

@@ -1,8 +1,6 @@
 package process
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,19 +16,6 @@ import (
 	"github.com/tgbroker/tgbroker/test/rig"
 )
 
-// fullPipe returns a pipe that is full of empty lines, as if its reader had stopped.
-func fullPipe(t *testing.T) (reader, writer *os.File) {
-	reader, writer, err := os.Pipe()
-	rig.Must(t, err)
-	t.Cleanup(func() { _, _ = reader.Close(), writer.Close() })
-	rig.Must(t, writer.SetWriteDeadline(time.Now().Add(time.Second)))
-	written, err := writer.Write(bytes.Repeat([]byte("\n"), 2<<20))
-	if written == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Fatalf("the pipe took %d bytes: %v", written, err)
-	}
-	return reader, writer
-}
-
 // closedPipe returns a pipe whose reader has gone.
 func closedPipe(t *testing.T) (reader, writer *os.File) {
 	reader, writer, err := os.Pipe()
@@ -40,28 +25,13 @@ func closedPipe(t *testing.T) (reader, writer *os.File) {
 	return reader, writer
 }
 
-var brokenOutputs = map[string]func(*testing.T) (reader, writer *os.File){"stalled": fullPipe, "closed": closedPipe}
+var brokenOutputs = map[string]func(*testing.T) (reader, writer *os.File){"stalled": rig.FullPipe, "closed": closedPipe}
 
 // follow reads on from here, and returns a function that gives what has come after any empty lines.
 func follow(reader io.Reader) func() string {
 	var text rig.Text
 	go func() { _, _ = io.Copy(&text, reader) }()
 	return func() string { return strings.TrimLeft(text.String(), "\n") }
-}
-
-// configureBlindly gives the admin port a known address, since the log that names it cannot be read.
-func configureBlindly(site *rig.Site, config rig.Config) string {
-	text, err := os.ReadFile(site.Configure(config))
-	rig.Must(site.T, err)
-	return rig.WriteFile(site.T, site.Dir, "broker.yaml", strings.Replace(string(text), `adminListen: "127.0.0.1:0"`, "adminListen: "+site.AdminAddr, 1))
-}
-
-func serveInto(site *rig.Site, stdout, stderr *os.File, config rig.Config) {
-	program := rig.Binary(site.T, "broker")
-	site.Addr, site.AdminAddr = rig.FreeAddr(site.T), rig.FreeAddr(site.T)
-	env := append([]string{"GRPC_GO_LOG_SEVERITY_LEVEL=info"}, site.Env...)
-	site.Broker = rig.SpawnInto(site.T, stdout, stderr, env, program, "serve", "--log-level", "debug", "--config", configureBlindly(site, config))
-	site.Broker.Await("it is active", site.Active)
 }
 
 func wantExit(t *testing.T, p *rig.Process, code int) {
@@ -80,7 +50,7 @@ func wantUnhindered(t *testing.T, aws rig.AWS, site *rig.Site, config rig.Config
 		pod.Bearing("wrong").TryWhoAmI().WantError("CALLER_UNVERIFIED")
 	}
 	config.Grants = rig.OperatorGrant
-	configureBlindly(site, config)
+	site.ConfigureBlindly(config)
 	site.Broker.Signal(syscall.SIGHUP)
 	site.Broker.Await("it has reloaded", func() bool { return site.Metric("tgbroker_config_reloads_total", `result="ok"`) > 0 })
 	pod.Register(aws.Web.ARN(), rig.IP(9)).WantError("POLICY_DENIED")
@@ -97,7 +67,7 @@ func TestABrokerGoesOnWhenNobodyReadsItsOutput(t *testing.T) {
 			site := aws.Site(t)
 			_, stdout := newPipe(t)
 			_, stderr := newPipe(t)
-			serveInto(site, stdout, stderr, rig.Config{})
+			site.StartInto(stdout, stderr, rig.Config{})
 			wantUnhindered(t, aws, site, rig.Config{})
 		})
 	}
@@ -108,7 +78,7 @@ func TestABrokerGoesOnWhenItsAuditFileDoesNotOpen(t *testing.T) {
 	aws := rig.NewAWS(awssim.Options{})
 	site, config := aws.Site(t), rig.Config{Extra: "audit: fifo"}
 	rig.Must(t, syscall.Mkfifo(filepath.Join(site.Dir, "fifo"), 0o600))
-	serveInto(site, nil, nil, config)
+	site.StartInto(nil, nil, config)
 	wantUnhindered(t, aws, site, config)
 	rig.Equal(t, "standard output", site.Broker.Stdout.String(), "")
 	rig.Equal(t, "audit lines in the ordinary log", strings.Count(site.Broker.Stderr.String(), "could not write to the audit log"), 24)
@@ -118,9 +88,9 @@ func TestAReaderThatComesBackGetsTheLinesInOrderAndLearnsOfTheRest(t *testing.T)
 	t.Parallel()
 	aws := rig.NewAWS(awssim.Options{})
 	site := aws.Site(t)
-	auditReader, stdout := fullPipe(t)
-	logReader, stderr := fullPipe(t)
-	serveInto(site, stdout, stderr, rig.Config{Extra: "limits: {requestsPerSecond: 100000, requestBurst: 100000}"})
+	auditReader, stdout := rig.FullPipe(t)
+	logReader, stderr := rig.FullPipe(t)
+	site.StartInto(stdout, stderr, rig.Config{Extra: "limits: {requestsPerSecond: 100000, requestBurst: 100000}"})
 	var refused []string
 	nobody, targets := site.Operator().Bearing(rig.NobodyToken), rig.IPs(0, 500)
 	site.Broker.Await("both logs have lost lines", func() bool {
