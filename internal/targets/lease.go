@@ -16,8 +16,16 @@ func (g *groupState) withLeases(e *entry, now time.Time) *entry {
 		return e
 	}
 	copied := *e
-	copied.Claims = g.appendWithLeases(make([]model.Claim, 0, len(e.Claims)), e.Record, now)
+	copied.Record = g.recordWithLeases(e.Record, now)
 	return &copied
+}
+
+// recordWithLeases is like withLeases, for a caller that needs no copy of the entry. g.mu is held.
+func (g *groupState) recordWithLeases(record model.Record, now time.Time) model.Record {
+	if hasClaim(record, isLease) {
+		record.Claims = g.appendWithLeases(make([]model.Claim, 0, len(record.Claims)), record, now)
+	}
+	return record
 }
 
 // appendWithLeases appends the record's claims, each with its Lease as of now. g.mu is held.

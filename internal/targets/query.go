@@ -30,11 +30,7 @@ func (m *Manager) Records(arn model.GroupRef) map[model.Target]model.Record {
 		g.mu.Lock()
 		now := time.Now()
 		for target, e := range g.entries {
-			record := e.Record
-			if hasClaim(record, isLease) {
-				record.Claims = g.appendWithLeases(nil, record, now)
-			}
-			records[target] = record
+			records[target] = g.recordWithLeases(e.Record, now)
 		}
 		g.mu.Unlock()
 	}
@@ -46,7 +42,7 @@ func (m *Manager) Record(arn model.GroupRef, target model.Target) (record model.
 	for _, g := range m.matchingGroups(arn) {
 		g.mu.Lock()
 		if e := g.entries[target]; e != nil {
-			record = g.withLeases(e, time.Now()).Record
+			record = g.recordWithLeases(e.Record, time.Now())
 		}
 		g.mu.Unlock()
 	}
