@@ -65,9 +65,11 @@ func (s *Site) Metric(name string, labels ...string) float64 {
 }
 
 // Configure writes the configuration, and returns its path. A broker that is started again keeps its address.
-func (s *Site) Configure(config Config) string {
+func (s *Site) Configure(config Config) string { return s.configure(config, "127.0.0.1:0") }
+
+func (s *Site) configure(config Config, adminAddr string) string {
 	config.Issuers = cmp.Or(config.Issuers, "\n  - {name: blue, issuer: \"https://blue.example\", audience: tgbroker, jwksFile: blue.jwks}")
-	return WriteFile(s.T, s.Dir, "broker.yaml", config.text(cmp.Or(s.Addr, "127.0.0.1:0"), "127.0.0.1:0"))
+	return WriteFile(s.T, s.Dir, "broker.yaml", config.text(cmp.Or(s.Addr, "127.0.0.1:0"), adminAddr))
 }
 
 // Start starts a broker, and waits until it serves.

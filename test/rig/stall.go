@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"strings"
 	"testing"
 	"time"
 )
@@ -23,11 +22,7 @@ func FullPipe(t *testing.T) (reader, writer *os.File) {
 }
 
 // ConfigureBlindly is like Configure, but gives the admin port a known address, since the log that names it cannot be read.
-func (s *Site) ConfigureBlindly(config Config) string {
-	text, err := os.ReadFile(s.Configure(config))
-	Must(s.T, err)
-	return WriteFile(s.T, s.Dir, "broker.yaml", strings.Replace(string(text), `adminListen: "127.0.0.1:0"`, "adminListen: "+s.AdminAddr, 1))
-}
+func (s *Site) ConfigureBlindly(config Config) string { return s.configure(config, s.AdminAddr) }
 
 // StartInto starts a broker that logs all it can to these files, and returns once it is active.
 func (s *Site) StartInto(stdout, stderr *os.File, config Config) {
